@@ -1,0 +1,66 @@
+// The table buffer: one page of prelude, then the levels, each an array of sets.
+
+export const enum Prelude {
+  BYTES = 4096,
+  /** 32-bit index of the copy of `Header32.IDENTITY`. */
+  IDENTITY = 0,
+  /** 32-bit index of the number of open levels. */
+  DEPTH = 1,
+  /** 64-bit index of the state word of the common bucket, which has no key word. */
+  COMMON_SLOT = 16,
+  /** 32-bit index of the first fence. A key's hash picks one; its value means nothing. */
+  FENCES = 512,
+  FENCE_COUNT = 512,
+}
+
+/** A set is `WAYS` key words, then `WAYS` state words. A slot goes by the 64-bit index of its state word. */
+export const enum SetOf {
+  WAYS = 8,
+  WORDS = 16,
+  BYTES = 128,
+}
+
+/** Where the halves of a 64-bit word lie in a 32-bit view: little-endian. */
+export const enum Half {
+  LOW = 0,
+  HIGH = 1,
+}
+
+/**
+ * Key word:   generation (12) | fingerprint (52)
+ * State word: generation (12) | form (3) | payload (49)
+ *
+ * The masks and shifts apply to the high half.
+ */
+export const enum Word {
+  GENERATION_MASK = ~0xfffff,
+  ONE_GENERATION = 0x100000,
+  FINGERPRINT_MASK = 0xfffff,
+  FORM_MASK = 0xe0000,
+  FORM_SHIFT = 17,
+  PAYLOAD_MASK = 0x1ffff,
+  PAYLOAD_BITS = 49,
+  MAX_PAYLOAD = 2 ** 49 - 1,
+}
+
+/** What a state word's payload is. The values are already shifted into place. */
+export const enum Form {
+  /** No payload. */
+  VACANT = 0 << Word.FORM_SHIFT,
+  /** Claimed for a key. The payload is the system clock's millisecond from which another key may take the slot. */
+  PENDING = 1 << Word.FORM_SHIFT,
+  /** The payload is a reference to a bucket record. */
+  SPILLED = 2 << Word.FORM_SHIFT,
+  /** The payload is when the bucket is full, in steps of a frame. The low two bits of the form are that frame's era. */
+  INLINE = 4 << Word.FORM_SHIFT,
+  ERAS = 4,
+}
+
+/** Sets in the first levels of a large table. Each is skipped, with those after it, once the keys left fit in it. */
+export const GROWTH_LEVELS: readonly number[] = [2 ** 9, 2 ** 12, 2 ** 15, 3 * 2 ** 16, 2 ** 14];
+
+/** After those comes a level with this many of the remaining keys to a set. */
+export const KEYS_PER_SET = 4;
+
+/** Last come levels that catch its overflow, this many times smaller than it. */
+export const CATCH_LEVELS: readonly number[] = [16, 64];

@@ -1,0 +1,77 @@
+import { CachedClockBuffer, ManualClockBuffer } from '../../native-layout/clock.js';
+import type { CachedClock } from './cached.js';
+import type { ManualClock } from './manual.js';
+import { type MonotonicClock, systemNs } from './monotonic.js';
+
+export type Clock = MonotonicClock | ManualClock | CachedClock;
+
+/** What is left of a clock once it has been sent to another thread. */
+export type ClockHandle = MonotonicClock | Pick<ManualClock, 'kind' | 'buffer'> | CachedClock;
+
+export function isClock(value: unknown): value is ClockHandle {
+  const { kind, buffer } = Object(value);
+  if (kind === 'monotonic') return true;
+  if (!(buffer instanceof SharedArrayBuffer)) return false;
+  if (kind === 'manual') return buffer.byteLength === ManualClockBuffer.BYTES;
+  return kind === 'cached' && buffer.byteLength === CachedClockBuffer.BYTES;
+}
+
+/** A ticker that is this late has stalled, or has ended with the thread that started it. */
+const TICK_OVERDUE_NS = 5_000_000n;
+
+const enum Time {
+  READ = 0,
+  TICK_FIRST_SEEN = 1,
+}
+
+/** One class reads all three clocks, so a process that mixes them keeps its call sites monomorphic. */
+export class ClockReader {
+  /** Element 0 is the last reading in nanoseconds. In a typed array, it costs no allocation. */
+  readonly time = new BigInt64Array(2);
+  /** Whether time stands still during a call, so that nothing may be rounded to a nearby instant. */
+  readonly exact: boolean;
+  private readonly manual: BigInt64Array | undefined;
+  private readonly ticks: Int32Array | undefined;
+  private tick: number = CachedClockBuffer.STOPPED;
+
+  constructor(clock: ClockHandle) {
+    this.exact = clock.kind === 'manual';
+    this.manual = clock.kind === 'manual' ? new BigInt64Array(clock.buffer) : undefined;
+    this.ticks = clock.kind === 'cached' ? new Int32Array(clock.buffer) : undefined;
+  }
+
+  read(): void {
+    if (this.manual !== undefined) this.time[Time.READ] = Atomics.load(this.manual, ManualClockBuffer.NOW_NS);
+    else if (this.ticks !== undefined) this.readWithTick(this.ticks);
+    else this.time[Time.READ] = systemNs();
+  }
+
+  nowNs(): bigint {
+    this.read();
+    return this.time[Time.READ]!;
+  }
+
+  /** Whether this is a cached clock that has not ticked since the last reading. */
+  isRecent(): boolean {
+    const ticks = this.ticks;
+    return (
+      ticks !== undefined && ticks[CachedClockBuffer.TICK] === this.tick && this.tick !== CachedClockBuffer.STOPPED
+    );
+  }
+
+  private readWithTick(ticks: Int32Array): void {
+    const time = this.time;
+    const tick = ticks[CachedClockBuffer.TICK]!;
+    time[Time.READ] = systemNs();
+    if (tick !== this.tick) {
+      this.tick = tick;
+      time[Time.TICK_FIRST_SEEN] = time[Time.READ]!;
+    } else if (
+      tick !== CachedClockBuffer.STOPPED &&
+      BigInt.asIntN(64, time[Time.READ]! - time[Time.TICK_FIRST_SEEN]!) > TICK_OVERDUE_NS
+    ) {
+      // Sends every thread to the system clock. A ticker that was only late undoes this with its next tick.
+      Atomics.compareExchange(ticks, CachedClockBuffer.TICK, tick, CachedClockBuffer.STOPPED);
+    }
+  }
+}

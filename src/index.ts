@@ -1,0 +1,13 @@
+export type { Limit } from './algorithms/limit.js';
+export { type CachedClock, cachedClock } from './clock/cached.js';
+export type { Duration } from './clock/duration.js';
+export { type ManualClock, manualClock } from './clock/manual.js';
+export { type MonotonicClock, monotonicClock } from './clock/monotonic.js';
+export type { Clock } from './clock/reader.js';
+export type { ErrorCode } from './errors.js';
+export type { Key } from './limiter/arguments.js';
+export type { Stats } from './limiter/counters.js';
+export type { Decision } from './limiter/decision.js';
+export type { LimiterHandle } from './limiter/handle.js';
+export { attachLimiter, createLimiter, type Limiter } from './limiter/limiter.js';
+export type { LimiterOptions, LimitUpdate } from './limiter/options.js';

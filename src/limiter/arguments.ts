@@ -1,0 +1,42 @@
+// Checks on what callers pass to the verbs. Those on the hot path stay small, and build their errors elsewhere.
+
+import { isUint8Array } from 'node:util/types';
+import { invalid } from '../errors.js';
+import { MAX_KEY_LENGTH } from '../table/hash.js';
+
+/** `undefined` is the limiter's one common bucket. */
+export type Key = string | undefined;
+
+function isKey(key: unknown): key is Key {
+  return key === undefined || (typeof key === 'string' && key.length <= MAX_KEY_LENGTH);
+}
+
+// The message never shows a key's text, which may be a secret.
+function badKey(argument: string, key: unknown): Error {
+  if (typeof key === 'string') {
+    return new RangeError(`${argument} must be at most ${MAX_KEY_LENGTH} characters long, but has ${key.length}`);
+  }
+  return invalid(argument, 'a string, or undefined for the common bucket', key);
+}
+
+export function checkKey(key: unknown): void {
+  if (!isKey(key)) throw badKey('key', key);
+}
+
+function badTokens(argument: string, tokens: unknown): Error {
+  return invalid(argument, 'a whole number from 0 to 2^53 - 1', tokens, 'number');
+}
+
+export function checkTokens(argument: string, tokens: unknown): asserts tokens is number {
+  if (!Number.isSafeInteger(tokens) || (tokens as number) < 0) throw badTokens(argument, tokens);
+}
+
+export function checkBatch(keys: unknown, out: unknown): void {
+  if (!Array.isArray(keys)) throw invalid('keys', 'an array', keys);
+  for (let i = 0; i < keys.length; i++) {
+    if (!isKey(keys[i])) throw badKey(`keys[${i}]`, keys[i]);
+  }
+  if (out === undefined) return;
+  if (!isUint8Array(out)) throw invalid('out', 'a Uint8Array', out);
+  if (out.length < keys.length) throw new RangeError(`out has room for ${out.length} of ${keys.length} results`);
+}

@@ -1,0 +1,16 @@
+export interface Decision {
+  allowed: boolean;
+  /** Of the limit that decided. */
+  name: string;
+  reason: 'ok' | 'limit' | 'blocked' | 'cost' | 'capacity' | 'outage';
+  /** The burst. */
+  limit: number;
+  /** Whole tokens left, never negative. A blocked key has none. */
+  remaining: number;
+  /** 0 if allowed; else the first whole ms at which this cost passes; Infinity if it never can. */
+  retryAfterMs: number;
+  /** Until the bucket is full and not blocked. */
+  resetMs: number;
+  /** Always false for a limiter. */
+  degraded: boolean;
+}

@@ -1,0 +1,100 @@
+import { randomFillSync, randomInt } from 'node:crypto';
+import { endianness } from 'node:os';
+import { Control, Format, Header32, Seed } from '../../native-layout/control.js';
+import { Block } from '../../native-layout/records.js';
+import { Form, Half, Prelude, SetOf } from '../../native-layout/table.js';
+import { type ClockHandle, ClockReader, isClock } from '../clock/reader.js';
+import { show, withCode } from '../errors.js';
+import { planLevels, tableBytes } from '../table/levels.js';
+import type { Settings } from './options.js';
+import { ScheduleStore } from './schedule-store.js';
+
+/** Pass this to a worker thread, by `workerData` or in a message, and give it to `attachLimiter` there. */
+export interface LimiterHandle {
+  readonly name: string;
+  readonly control: SharedArrayBuffer;
+  readonly table: SharedArrayBuffer;
+  readonly clock: ClockHandle;
+}
+
+/** The fields of the header that never change. */
+export interface Header {
+  readonly levels: number[];
+  readonly evicts: boolean;
+  readonly seed: Uint8Array;
+}
+
+function headerOf(control: SharedArrayBuffer): Int32Array {
+  return new Int32Array(control, 0, Header32.EPOCH);
+}
+
+function preludeOf(table: SharedArrayBuffer): Int32Array {
+  return new Int32Array(table, 0, Prelude.BYTES / 4);
+}
+
+/** Both buffers reserve address space for their largest size, and commit memory only as they grow. */
+export function allocate({ name, limit, maxKeys, evicts, clock }: Settings): LimiterHandle {
+  if (endianness() !== 'LE') {
+    throw withCode('TOKENWELL_UNSUPPORTED_PLATFORM', new Error('tokenwell needs a little-endian processor'));
+  }
+  const levels = planLevels(maxKeys);
+  const slots = levels.reduce((sum, sets) => sum + sets * SetOf.WAYS, 0);
+  const table = new SharedArrayBuffer(tableBytes(levels.slice(0, 1)), { maxByteLength: tableBytes(levels) });
+  const control = new SharedArrayBuffer(Control.HEAP_OFFSET, {
+    maxByteLength: Control.HEAP_OFFSET + (slots + Block.SPARE) * Block.BYTES,
+  });
+
+  const header = headerOf(control);
+  header[Header32.MAGIC] = Format.MAGIC;
+  header[Header32.VERSION] = Format.VERSION;
+  header[Header32.PROCESS_ID] = process.pid;
+  header[Header32.IDENTITY] = randomInt(1, 2 ** 31);
+  header[Header32.MAX_KEYS] = maxKeys;
+  header[Header32.EVICTS] = Number(evicts);
+  randomFillSync(new Uint8Array(control, Seed.OFFSET, Seed.BYTES));
+  new ScheduleStore(control, new ClockReader(clock)).initialize(limit);
+
+  const prelude = preludeOf(table);
+  prelude[Prelude.IDENTITY] = header[Header32.IDENTITY]!;
+  prelude[Prelude.DEPTH] = 1;
+  prelude[2 * Prelude.COMMON_SLOT + Half.HIGH] = Form.INLINE;
+  return Object.freeze({ name, control, table, clock: { ...clock } });
+}
+
+function badHandle(cause: string): Error {
+  return withCode('TOKENWELL_BAD_HANDLE', new TypeError(`handle ${cause}`));
+}
+
+function isGrowable(buffer: unknown, leastBytes: number): boolean {
+  return buffer instanceof SharedArrayBuffer && buffer.growable && buffer.byteLength >= leastBytes;
+}
+
+/** Throws unless the handle is a live one of this version. */
+export function readHeader(handle: LimiterHandle): Header {
+  const { name, control, table, clock } = Object(handle) as LimiterHandle;
+  if (typeof name !== 'string' || clock === undefined) {
+    throw badHandle(`must be the \`handle\` of a limiter, but got ${show(handle)}`);
+  }
+  const copied =
+    'is a copy, with no shared memory behind it. A handle reaches the worker threads of its own process, by ' +
+    'workerData or postMessage. It does not survive JSON or a trip to another process';
+  if (!isGrowable(control, Header32.EPOCH * 4)) throw badHandle(copied);
+  const header = headerOf(control);
+  if (header[Header32.MAGIC] !== Format.MAGIC)
+    throw badHandle('does not hold the memory of a limiter: wrong magic number');
+  if (header[Header32.VERSION] !== Format.VERSION) {
+    throw badHandle(
+      `has layout version ${header[Header32.VERSION]}, but this copy of tokenwell reads version ${Format.VERSION}. ` +
+        'Load the same release in every thread',
+    );
+  }
+  if (!isGrowable(table, Prelude.BYTES) || !isClock(clock) || header[Header32.PROCESS_ID] !== process.pid)
+    throw badHandle(copied);
+  if (preludeOf(table)[Prelude.IDENTITY] !== header[Header32.IDENTITY])
+    throw badHandle('mixes the memory of two limiters');
+  return {
+    levels: planLevels(header[Header32.MAX_KEYS]!),
+    evicts: header[Header32.EVICTS] === 1,
+    seed: new Uint8Array(control, Seed.OFFSET, Seed.BYTES),
+  };
+}

@@ -1,0 +1,147 @@
+import { TOKEN } from '../../native-layout/records.js';
+import { Form, Half, Word } from '../../native-layout/table.js';
+import { type Fraction, larger, reduced } from '../algorithms/fraction.js';
+import { FRAME_STEPS } from '../algorithms/frame.js';
+import { type Schedule, unitsAt, unitsPerNs } from '../algorithms/schedule.js';
+import { NS_PER_MS } from '../clock/duration.js';
+import type { ClockReader } from '../clock/reader.js';
+import { joinHalves } from '../table/slots.js';
+import type { ScheduleStore } from './schedule-store.js';
+
+/** Indexes into `Refill.registers`: 64-bit integers that optimised code handles without allocating. */
+export const enum Register {
+  /** The last reading, in steps. */
+  NOW = 0,
+  STEPS_PER_TOKEN = 1,
+  /** The burst in steps, or as much of it as a word is sure to hold. */
+  CAPACITY = 2,
+  /** Scratch for the word that a caller is building. */
+  NEXT_WORD = 3,
+  /** Within a window, steps = `WINDOW_STEPS + (WINDOW_FRACTION + elapsed ns × SLOPE) / 2²⁸`. */
+  WINDOW_START_NS = 4,
+  WINDOW_END_NS = 5,
+  WINDOW_STEPS = 6,
+  WINDOW_FRACTION = 7,
+  SLOPE = 8,
+  COUNT = 9,
+}
+
+// At up to 2¹⁰ steps a nanosecond, these keep the product within 63 bits and its error under 1/16 of a step.
+const WINDOW_NS = 2n ** 24n;
+const FRACTION_BITS = 28n;
+
+/** Matches the form of no word. */
+export const enum InlineForm {
+  NONE = -1,
+}
+
+/**
+ * One thread's reading of the refill clock. Exact arithmetic places it at the start of each 17 ms window, and 64-bit
+ * arithmetic carries it from there. All threads use the same windows, so they agree on the reading at every instant.
+ */
+export class Refill {
+  readonly registers = new BigInt64Array(Register.COUNT);
+  private readonly registerHalves = new Int32Array(this.registers.buffer);
+  schedule!: Schedule;
+  speed!: Fraction;
+  /** The form of the words that can be compared with `Register.NOW`: none if the reading falls between steps. */
+  inlineForm: number = InlineForm.NONE;
+  /** Whether the clock has run through the frame, which must then be renewed. */
+  exhausted = false;
+  burst = Number.NaN;
+  stepsPerToken = Number.NaN;
+  /** `steps` of them refill in `ms`. */
+  readonly pace = { steps: Number.NaN, ms: Number.NaN };
+  /** The largest small integer cost whose price is within `Register.CAPACITY`, and whether that is the whole burst. */
+  maxInlineCost = 0;
+  burstFits = false;
+  /** The reading in units, if it is not a whole number of steps within the frame. */
+  private unitsOffGrid = 0n;
+
+  constructor(
+    readonly store: ScheduleStore,
+    readonly clock: ClockReader,
+  ) {
+    this.reload();
+  }
+
+  /** Takes a new reading. False if the schedule has changed, so that words loaded before must be loaded again. */
+  read(): boolean {
+    const { registers, clock } = this;
+    clock.read();
+    if (!this.store.isCurrent()) return this.reload();
+    if (clock.time[0]! >= registers[Register.WINDOW_END_NS]!) this.openWindow();
+    const elapsedNs = BigInt.asIntN(64, clock.time[0]! - registers[Register.WINDOW_START_NS]!);
+    const advance = BigInt.asIntN(64, elapsedNs * registers[Register.SLOPE]! + registers[Register.WINDOW_FRACTION]!);
+    registers[Register.NOW] = BigInt.asIntN(64, registers[Register.WINDOW_STEPS]! + (advance >> FRACTION_BITS));
+    return true;
+  }
+
+  refresh(): void {
+    while (!this.read());
+  }
+
+  /** Loads the schedule again. There is then no reading until the next `read`. */
+  reload(): false {
+    const registers = this.registers;
+    const schedule = this.store.load();
+    this.schedule = schedule;
+    this.speed = unitsPerNs(schedule);
+    this.burst = schedule.burst;
+    this.stepsPerToken = Number(TOKEN / schedule.step);
+    const pace = reduced(this.speed.top * NS_PER_MS, this.speed.bottom * schedule.step);
+    this.pace.steps = Number(pace.top);
+    this.pace.ms = Number(pace.bottom);
+
+    const fitting = Math.min(this.burst, Math.floor(FRAME_STEPS / this.stepsPerToken));
+    this.burstFits = fitting === this.burst;
+    this.maxInlineCost = Math.min(fitting, 2 ** 30 - 1) | 0;
+    registers[Register.STEPS_PER_TOKEN] = BigInt(this.stepsPerToken);
+    registers[Register.CAPACITY] = BigInt(fitting * this.stepsPerToken);
+    registers[Register.SLOPE] = (this.speed.top << FRACTION_BITS) / (this.speed.bottom * schedule.step);
+    registers[Register.WINDOW_END_NS] = 0n;
+    this.inlineForm = InlineForm.NONE;
+    return false;
+  }
+
+  /** The form of inline words in the current frame. */
+  frameForm(): number {
+    return Form.INLINE | (this.schedule.era << Word.FORM_SHIFT);
+  }
+
+  nowNs(): bigint {
+    return this.clock.time[0]!;
+  }
+
+  /** Only while there is an `inlineForm`. */
+  nowSteps(): number {
+    const at = 2 * Register.NOW;
+    return joinHalves(this.registerHalves[at + Half.HIGH]!, this.registerHalves[at + Half.LOW]!);
+  }
+
+  nowUnits(): bigint {
+    if (this.inlineForm === InlineForm.NONE) return this.unitsOffGrid;
+    return this.schedule.base + this.registers[Register.NOW]! * this.schedule.step;
+  }
+
+  private openWindow(): void {
+    const { registers, schedule } = this;
+    const nowNs = this.nowNs();
+    const lengthNs = this.clock.exact ? 1n : WINDOW_NS;
+    const alignedNs = nowNs - (nowNs % lengthNs);
+    const startNs = larger(alignedNs, schedule.startNs);
+    const units = unitsAt(schedule, this.speed, startNs);
+    const steps = (units - schedule.base) / schedule.step;
+    const rest = (units - schedule.base) % schedule.step;
+    registers[Register.WINDOW_START_NS] = startNs;
+    registers[Register.WINDOW_END_NS] = alignedNs + lengthNs;
+    registers[Register.WINDOW_STEPS] = steps;
+    registers[Register.WINDOW_FRACTION] = (rest << FRACTION_BITS) / schedule.step;
+
+    this.unitsOffGrid = units;
+    this.exhausted = steps + (((lengthNs - 1n) * registers[Register.SLOPE]!) >> FRACTION_BITS) + 1n >= FRAME_STEPS;
+    // A running clock is read to the step. An exact one must fall on a step, now and at every whole ms from now.
+    const onGrid = !this.clock.exact || (rest === 0n && this.pace.ms === 1);
+    this.inlineForm = onGrid && !this.exhausted ? this.frameForm() : InlineForm.NONE;
+  }
+}

@@ -1,0 +1,73 @@
+import { Header32, Header64 } from '../../native-layout/control.js';
+import { Change, SCHEDULE_RECORD } from '../../native-layout/records.js';
+import type { Limit } from '../algorithms/limit.js';
+import { firstSchedule, type Schedule, startChange, withChange } from '../algorithms/schedule.js';
+import type { ClockReader } from '../clock/reader.js';
+import { Heap } from '../table/heap.js';
+
+/**
+ * The schedule that all threads share. A change is published twice: first without a start time, which stops every
+ * thread from using the old rate, and then with one, by whichever thread gets there first. So the refill clock never
+ * steps back, and an updater that dies in between holds nobody up.
+ */
+export class ScheduleStore {
+  private readonly header32: Int32Array;
+  private readonly header64: BigInt64Array;
+  private readonly records: Heap<typeof SCHEDULE_RECORD>;
+  /** As they were at the last `load`. */
+  private epoch = 0;
+  private reference = 0n;
+
+  constructor(
+    control: SharedArrayBuffer,
+    private readonly clock: ClockReader,
+  ) {
+    this.header32 = new Int32Array(control, 0, Header32.EPOCH + 1);
+    this.header64 = new BigInt64Array(control, 0, Header64.SCHEDULE + 1);
+    this.records = new Heap(control, SCHEDULE_RECORD);
+  }
+
+  initialize(limit: Limit): void {
+    this.publish(firstSchedule(limit, this.clock.nowNs(), this.clock.exact));
+  }
+
+  load(): Schedule {
+    for (;;) {
+      // The epoch is loaded first, so a change that this load misses leaves the epoch outdated.
+      this.epoch = Atomics.load(this.header32, Header32.EPOCH);
+      this.reference = Atomics.load(this.header64, Header64.SCHEDULE);
+      const schedule = this.records.read(Number(this.reference));
+      // A record is whole only if it was still published after its last word was read.
+      if (Atomics.load(this.header64, Header64.SCHEDULE) !== this.reference) continue;
+      if (schedule.change === Change.NONE) return schedule;
+      // Raised before the start time is read: any time read under the old epoch is earlier than the start.
+      Atomics.add(this.header32, Header32.EPOCH, 1);
+      this.publish(startChange(schedule, this.clock.nowNs(), this.clock.exact));
+    }
+  }
+
+  /** Whether the loaded schedule held for all that this thread has read so far, the time included. */
+  isCurrent(): boolean {
+    return Atomics.load(this.header32, Header32.EPOCH) === this.epoch;
+  }
+
+  /** The same by a plain read, for callers who can bear to see a change a moment late. */
+  looksCurrent(): boolean {
+    return this.header32[Header32.EPOCH] === this.epoch;
+  }
+
+  /** Agrees on a change to the loaded schedule, which the next `load` starts. False if a rival's change came first. */
+  propose(loaded: Schedule, next: Limit, change: Change): boolean {
+    return this.publish(withChange(loaded, next, change));
+  }
+
+  private publish(schedule: Schedule): boolean {
+    const replaced = this.reference;
+    const reference = this.records.write(schedule);
+    // Publishes every field at once.
+    const won = Atomics.compareExchange(this.header64, Header64.SCHEDULE, replaced, BigInt(reference)) === replaced;
+    const unused = won ? Number(replaced) : reference;
+    if (unused !== 0) this.records.free(unused);
+    return won;
+  }
+}
