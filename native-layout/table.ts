@@ -13,11 +13,17 @@ export const enum Prelude {
   FENCE_COUNT = 512,
 }
 
-/** A set is `WAYS` key words, then `WAYS` state words. A slot goes by the 64-bit index of its state word. */
+/** A set is `WAYS` slots, in two cache lines. */
 export const enum SetOf {
   WAYS = 8,
   WORDS = 16,
   BYTES = 128,
+}
+
+/** A slot is a state word and then a key word. It goes by the 64-bit index of its state word. */
+export const enum SlotOf {
+  WORDS = 2,
+  KEY = 1,
 }
 
 /** Where the halves of a 64-bit word lie in a 32-bit view: little-endian. */
@@ -40,6 +46,8 @@ export const enum Word {
   FORM_SHIFT = 17,
   PAYLOAD_MASK = 0x1ffff,
   PAYLOAD_BITS = 49,
+  /** Form and payload. */
+  STATE_BITS = 52,
   MAX_PAYLOAD = 2 ** 49 - 1,
 }
 
@@ -57,10 +65,13 @@ export const enum Form {
 }
 
 /** Sets in the first levels of a large table. Each is skipped, with those after it, once the keys left fit in it. */
-export const GROWTH_LEVELS: readonly number[] = [2 ** 9, 2 ** 12, 2 ** 15, 3 * 2 ** 16, 2 ** 14];
+export const GROWTH_LEVELS: readonly number[] = [2 ** 12, 2 ** 16, 5 * 2 ** 15, 2 ** 14];
 
 /** After those comes a level with this many of the remaining keys to a set. */
 export const KEYS_PER_SET = 4;
 
 /** Last come levels that catch its overflow, this many times smaller than it. */
 export const CATCH_LEVELS: readonly number[] = [16, 64];
+
+/** Every level's number of sets is rounded up to this many significant bits, so that 32-bit arithmetic can pick one. */
+export const SIZE_BITS = 4;

@@ -4,10 +4,12 @@ import { Form, Word } from '../../native-layout/table.js';
 import { divideUp, larger } from '../algorithms/fraction.js';
 import { timeAt } from '../algorithms/schedule.js';
 import { NS_PER_MS } from '../clock/duration.js';
-import { joinHalves, type Slots, type Spill } from '../table/slots.js';
+import type { Slots, Spill } from '../table/slots.js';
 import { Slot, type Tenants } from '../table/table.js';
 import type { Counters } from './counters.js';
-import { InlineForm, type Refill } from './refill.js';
+import { InlineForm, type Refill, Register } from './refill.js';
+
+const freeBound = new BigInt64Array(1);
 
 /**
  * One bucket as of the last reading of the refill clock, in whole tokens. It hides whether the state is a count of
@@ -80,11 +82,15 @@ export class Bucket implements Tenants {
     return this.refill.store.isCurrent();
   }
 
-  looksFree(high: number, low: number): boolean {
+  freeUpTo(): BigInt64Array {
     const refill = this.refill;
-    return (
-      (high & Word.FORM_MASK) === refill.inlineForm && joinHalves(high & Word.PAYLOAD_MASK, low) <= refill.nowSteps()
-    );
+    freeBound[0] = BigInt.asIntN(64, (BigInt(refill.inlineForm | 0) << 32n) + refill.registers[Register.NOW]!);
+    return freeBound;
+  }
+
+  isFree(): boolean {
+    const { slots, refill } = this;
+    return slots.form() === refill.inlineForm && slots.payload() <= refill.nowSteps() && this.isCurrent();
   }
 
   weigh(slot: number): number {

@@ -1,8 +1,9 @@
 import { Counter } from '../../native-layout/control.js';
 import { Change } from '../../native-layout/records.js';
-import { Form, Word } from '../../native-layout/table.js';
+import { Form, Half, Word } from '../../native-layout/table.js';
 import { suits } from '../algorithms/frame.js';
 import type { Limit } from '../algorithms/limit.js';
+import { seenWord, seenWordHalves } from '../table/seen.js';
 import type { Slots } from '../table/slots.js';
 import { Slot, type Table } from '../table/table.js';
 import type { Bucket } from './bucket.js';
@@ -21,6 +22,11 @@ export const enum Refusal {
   NO_ROOM = -2,
 }
 
+const seen = seenWord;
+const seenHalves = seenWordHalves;
+/** A choice between two BigInts would allocate; a store here does not. */
+const next = new BigInt64Array(new ArrayBuffer(8));
+
 /** The CAS loops. Each works on the key that the table last selected, and leaves `bucket` as it was before the write. */
 export class Buckets {
   constructor(
@@ -37,16 +43,17 @@ export class Buckets {
    */
   spend(slot: number, cost: number): Verdict {
     const { slots, refill } = this;
-    if (slots.form() !== refill.inlineForm || cost > refill.maxInlineCost || cost === 0) return Verdict.UNDECIDED;
+    if ((seenHalves[Half.HIGH]! & Word.FORM_MASK) !== refill.inlineForm || cost > refill.maxInlineCost || cost === 0)
+      return Verdict.UNDECIDED;
     const registers = refill.registers;
-    const word = slots.seen[0]!;
+    const word = seen[0]!;
     const price = BigInt.asIntN(64, BigInt(cost | 0) * registers[Register.STEPS_PER_TOKEN]!);
     const owed = BigInt.asIntN(64, BigInt.asUintN(Word.PAYLOAD_BITS, word) - registers[Register.NOW]!);
     if (BigInt.asIntN(64, owed + price) > registers[Register.CAPACITY]!) return Verdict.REFUSED;
-    registers[Register.NEXT_WORD] = BigInt.asIntN(64, word + price);
-    if (owed < 0n) registers[Register.NEXT_WORD] = BigInt.asIntN(64, word + price - owed);
+    next[0] = word + price;
+    if (owed < 0n) next[0] = word + price - owed;
     // Succeeds only if the glance was right, generation and all.
-    const found = Atomics.compareExchange(slots.words, slot, word, registers[Register.NEXT_WORD]!);
+    const found = Atomics.compareExchange(slots.words, slot, word, next[0]!);
     return found === word ? Verdict.ADMITTED : Verdict.UNDECIDED;
   }
 

@@ -2,10 +2,10 @@ import { randomFillSync, randomInt } from 'node:crypto';
 import { endianness } from 'node:os';
 import { Control, Format, Header32, Seed } from '../../native-layout/control.js';
 import { Block } from '../../native-layout/records.js';
-import { Form, Half, Prelude, SetOf } from '../../native-layout/table.js';
+import { Form, Half, Prelude, SlotOf } from '../../native-layout/table.js';
 import { type ClockHandle, ClockReader, isClock } from '../clock/reader.js';
 import { show, withCode } from '../errors.js';
-import { planLevels, tableBytes } from '../table/levels.js';
+import { type Level, planLevels } from '../table/levels.js';
 import type { Settings } from './options.js';
 import { ScheduleStore } from './schedule-store.js';
 
@@ -19,7 +19,7 @@ export interface LimiterHandle {
 
 /** The fields of the header that never change. */
 export interface Header {
-  readonly levels: number[];
+  readonly levels: Level[];
   readonly evicts: boolean;
   readonly seed: Uint8Array;
 }
@@ -38,10 +38,10 @@ export function allocate({ name, limit, maxKeys, evicts, clock }: Settings): Lim
     throw withCode('TOKENWELL_UNSUPPORTED_PLATFORM', new Error('tokenwell needs a little-endian processor'));
   }
   const levels = planLevels(maxKeys);
-  const slots = levels.reduce((sum, sets) => sum + sets * SetOf.WAYS, 0);
-  const table = new SharedArrayBuffer(tableBytes(levels.slice(0, 1)), { maxByteLength: tableBytes(levels) });
+  const words = levels.at(-1)!.end;
+  const table = new SharedArrayBuffer(levels[0]!.end * 8, { maxByteLength: words * 8 });
   const control = new SharedArrayBuffer(Control.HEAP_OFFSET, {
-    maxByteLength: Control.HEAP_OFFSET + (slots + Block.SPARE) * Block.BYTES,
+    maxByteLength: Control.HEAP_OFFSET + (words / SlotOf.WORDS + Block.SPARE) * Block.BYTES,
   });
 
   const header = headerOf(control);

@@ -5,7 +5,7 @@ import { ClockReader } from '../clock/reader.js';
 import { show, withCode } from '../errors.js';
 import { KeyHash } from '../table/hash.js';
 import { Slots } from '../table/slots.js';
-import { Slot, Table } from '../table/table.js';
+import { BATCH, Slot, Table } from '../table/table.js';
 import { checkBatch, checkKey, checkTokens, type Key } from './arguments.js';
 import { Bucket } from './bucket.js';
 import { Buckets, Refusal, Verdict } from './buckets.js';
@@ -51,15 +51,23 @@ export class Limiter {
   allow(key?: Key, cost = 1): boolean {
     checkKey(key);
     checkTokens('cost', cost);
-    return this.admit(key, cost, this.refill.clock.isRecent());
+    return this.admit(this.table.find(key), cost, this.refill.clock.isRecent());
   }
 
   /** `allow` on each key in order. Writes 1 or 0 for each into `out`, or into a new array, and returns that. */
   allowMany(keys: readonly Key[], out?: Uint8Array): Uint8Array {
     checkBatch(keys, out);
+    const table = this.table;
     const results = out ?? new Uint8Array(keys.length);
     this.refill.refresh();
-    for (let i = 0; i < keys.length; i++) results[i] = this.admit(keys[i], 1, true) ? 1 : 0;
+    for (let from = 0; from < keys.length; from += BATCH) {
+      const count = Math.min(BATCH, keys.length - from);
+      table.prepare(keys, from, count);
+      for (let i = 0; i < count; i++) {
+        const slot = keys[from + i] === undefined ? table.find(undefined) : table.findPrepared(i);
+        results[from + i] = this.admit(slot, 1, true) ? 1 : 0;
+      }
+    }
     return results;
   }
 
@@ -130,10 +138,9 @@ export class Limiter {
   }
 
   /** With `reuse`, an admission may rest on the last reading of the clock. A refusal or a new key never does. */
-  private admit(key: Key, cost: number, reuse: boolean): boolean {
+  private admit(slot: number, cost: number, reuse: boolean): boolean {
     const buckets = this.buckets;
-    const slot = this.table.find(key);
-    if (slot !== Slot.NONE) {
+    if (slot !== Slot.UNSEEN) {
       if (reuse && this.refill.store.looksCurrent() && buckets.spend(slot, cost) === Verdict.ADMITTED)
         return this.record(true);
       const verdict = buckets.decide(slot, cost);

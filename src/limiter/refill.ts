@@ -30,9 +30,9 @@ export const enum Register {
 const WINDOW_NS = 2n ** 24n;
 const FRACTION_BITS = 28n;
 
-/** Matches the form of no word. */
+/** Matches the form of no word, and sorts between vacant and all others. */
 export const enum InlineForm {
-  NONE = -1,
+  NONE = 1,
 }
 
 /**

@@ -3,9 +3,11 @@ import { Half } from '../../native-layout/table.js';
 
 export const MAX_KEY_LENGTH = 4096;
 
-/** Multipliers for longer keys are derived when the first one comes. */
-const USUAL_KEY_LENGTH = 64;
+/** Past this, one copy of a key beats reading it by the character. The secrets for such keys are derived on demand. */
+const SHORT_KEY_LENGTH = 64;
 
+const pieces = new Int32Array(MAX_KEY_LENGTH / 2);
+const pieceBytes = Buffer.from(pieces.buffer);
 const sums = new BigInt64Array(2);
 const sumHalves = new Int32Array(sums.buffer);
 
@@ -15,45 +17,69 @@ function scramble(value: number): number {
   return once ^ (once >>> 15);
 }
 
+/** Adds four characters, packed into two 32-bit pieces, with the four secrets from index `at` on. */
+function absorb(secrets: BigInt64Array, at: number, first: number, second: number): void {
+  // Unless it can see that a number has 32 bits, V8 converts it in its slow runtime.
+  const x = BigInt(first | 0);
+  const y = BigInt(second | 0);
+  sums[0] = sums[0]! + (x + secrets[at]!) * (y + secrets[at | 1]!);
+  sums[1] = sums[1]! + (x + secrets[at | 2]!) * (y + secrets[at | 3]!);
+}
+
 /**
- * Two multilinear hashes over secret multipliers. Each sums 32-bit pieces of the key times 64-bit multipliers and keeps
- * the top 32 bits, which is strongly universal: any two keys agree in both with probability 2⁻⁶⁴, however chosen.
+ * Two pair-multiply-shift hashes over secret 64-bit numbers. Each keeps the top 32 bits of its sum, which is strongly
+ * universal: two keys chosen without the seed agree in both with probability 2⁻⁶⁴.
  */
 export class KeyHash {
   low = 0;
   high = 0;
-  private multipliers: BigInt64Array;
-  private covered = USUAL_KEY_LENGTH;
+  private secrets: BigInt64Array;
 
   constructor(private readonly seed: Uint8Array) {
-    this.multipliers = this.derive();
+    this.secrets = this.derive(SHORT_KEY_LENGTH);
   }
 
   compute(key: string): void {
+    const secrets = this.secrets;
     const length = key.length;
-    if (length > this.covered) this.cover();
-    const multipliers = this.multipliers;
-    // The length is the first piece, so that trailing zeros count. An odd last character shares it.
-    const first = BigInt(length | ((length & 1) === 0 ? 0 : key.charCodeAt(length - 1) << 16));
-    sums[0] = multipliers[0]! + first * multipliers[2]!;
-    sums[1] = multipliers[1]! + first * multipliers[3]!;
-    for (let i = 1; i < length; i += 2) {
-      const piece = BigInt(key.charCodeAt(i - 1) | (key.charCodeAt(i) << 16));
-      sums[0] = BigInt.asIntN(64, sums[0]! + piece * multipliers[i + 3]!);
-      sums[1] = BigInt.asIntN(64, sums[1]! + piece * multipliers[i + 4]!);
-    }
+    // The length counts, because the pieces alone do not tell it.
+    sums[0] = secrets[0]! + BigInt(length) * secrets[2]!;
+    sums[1] = secrets[1]! + BigInt(length) * secrets[3]!;
+    if (length >= 4 && length <= SHORT_KEY_LENGTH) {
+      for (let at = 4; at < length + 4; at += 4) {
+        // The last four characters may overlap those before.
+        const end = Math.min(at, length);
+        const first = key.charCodeAt(end - 4) | (key.charCodeAt(end - 3) << 16);
+        absorb(secrets, at, first, key.charCodeAt(end - 2) | (key.charCodeAt(end - 1) << 16));
+      }
+    } else if (length >= 4) this.absorbLong(key);
+    else if (length > 0) this.absorbTiny(key);
     this.low = scramble(sumHalves[Half.HIGH]!);
     this.high = scramble(sumHalves[2 + Half.HIGH]!);
   }
 
-  private cover(): void {
-    this.covered = MAX_KEY_LENGTH;
-    this.multipliers = this.derive();
+  private absorbTiny(key: string): void {
+    absorb(
+      this.secrets,
+      4,
+      key.charCodeAt(0) | (key.charCodeAt(key.length >> 1) << 16),
+      key.charCodeAt(key.length - 1),
+    );
+  }
+
+  private absorbLong(key: string): void {
+    if (this.secrets.length < MAX_KEY_LENGTH) this.secrets = this.derive(MAX_KEY_LENGTH);
+    const secrets = this.secrets;
+    const last = ((key.length - 1) >> 2) << 1;
+    pieces[last] = 0;
+    pieces[last + 1] = 0;
+    pieceBytes.write(key, 'utf16le');
+    for (let at = 0; at <= last; at += 2) absorb(secrets, 2 * at + 4, pieces[at]!, pieces[at + 1]!);
   }
 
   /** A longer output of SHAKE begins with the shorter one, so all threads agree whatever they have derived. */
-  private derive(): BigInt64Array {
-    const outputLength = (this.covered + 4) * 8;
+  private derive(keyLength: number): BigInt64Array {
+    const outputLength = (keyLength + 4) * 8;
     return new BigInt64Array(
       new Uint8Array(createHash('shake256', { outputLength }).update(this.seed).digest()).buffer,
     );

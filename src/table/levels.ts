@@ -1,4 +1,4 @@
-import { CATCH_LEVELS, GROWTH_LEVELS, KEYS_PER_SET, Prelude, SetOf } from '../../native-layout/table.js';
+import { CATCH_LEVELS, GROWTH_LEVELS, KEYS_PER_SET, Prelude, SetOf, SIZE_BITS } from '../../native-layout/table.js';
 
 /** The share of keys that find their set full, by Erlang's loss formula. */
 function overflowShare(keysPerSet: number): number {
@@ -8,19 +8,51 @@ function overflowShare(keysPerSet: number): number {
 }
 
 /** The number of sets in each level of a table that has room for any `maxKeys` keys. */
-export function planLevels(maxKeys: number): number[] {
-  const levels: number[] = [];
+function planSets(maxKeys: number): number[] {
+  const sizes: number[] = [];
   let keys = maxKeys;
   for (const sets of GROWTH_LEVELS) {
     if (keys <= sets * KEYS_PER_SET) break;
-    levels.push(sets);
+    sizes.push(sets);
     keys *= overflowShare(keys / sets);
   }
   const main = Math.ceil(keys / KEYS_PER_SET);
-  return [...levels, main, ...CATCH_LEVELS.map((divisor) => Math.ceil(main / divisor))];
+  return [...sizes, main, ...CATCH_LEVELS.map((divisor) => Math.ceil(main / divisor))];
 }
 
-/** The length of a table buffer that holds these levels. */
-export function tableBytes(levels: readonly number[]): number {
-  return levels.reduce((bytes, sets) => bytes + sets * SetOf.BYTES, Prelude.BYTES);
+const HASH_BITS = 28;
+
+/** An array of sets, of which each key has one. */
+export class Level {
+  /** The 64-bit indexes of its first word, and of the word after its last. */
+  readonly start: number;
+  readonly end: number;
+  /** It has `factor × 2^(HASH_BITS - shift)` sets. */
+  private readonly factor: number;
+  private readonly shift: number;
+
+  constructor(
+    private readonly index: number,
+    start: number,
+    leastSets: number,
+  ) {
+    const exponent = Math.max(0, 32 - Math.clz32(leastSets) - SIZE_BITS);
+    this.factor = ((leastSets - 1) >> exponent) + 1;
+    this.shift = HASH_BITS - exponent;
+    this.start = start;
+    this.end = start + (this.factor << exponent) * SetOf.WORDS;
+  }
+
+  /** The first slot of a key's set. */
+  setOf(high: number, low: number): number {
+    const hash = (high + Math.imul(this.index, low)) >>> 4;
+    return (this.start + ((Math.imul(hash, this.factor) >>> this.shift) << 4)) | 0;
+  }
+}
+
+export function planLevels(maxKeys: number): Level[] {
+  const levels: Level[] = [];
+  for (const sets of planSets(maxKeys))
+    levels.push(new Level(levels.length, levels.at(-1)?.end ?? Prelude.BYTES / 8, sets));
+  return levels;
 }

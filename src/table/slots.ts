@@ -1,8 +1,12 @@
 import { BUCKET_RECORD, type RecordOf } from '../../native-layout/records.js';
-import { Form, Half, Prelude, SetOf, Word } from '../../native-layout/table.js';
+import { Form, Half, Prelude, SlotOf, Word } from '../../native-layout/table.js';
 import { growTo } from './growth.js';
 import { Heap } from './heap.js';
-import { tableBytes } from './levels.js';
+import type { Level } from './levels.js';
+import { seenWord, seenWordHalves } from './seen.js';
+
+const seen = seenWord;
+const seenHalves = seenWordHalves;
 
 export type Spill = RecordOf<typeof BUCKET_RECORD>;
 
@@ -15,35 +19,40 @@ export function joinHalves(high: number, low: number): number {
  * write is a CAS from that word.
  */
 export class Slots {
-  /** Element 0 is the seen word. */
-  readonly seen = new BigInt64Array(1);
-  readonly seenHalves = new Int32Array(this.seen.buffer);
-  /** The levels that this thread knows to be open, and views that reach to their end. */
+  /** How many levels this thread knows to be open, and views that reach to their end. */
   depth = 0;
   words: BigInt64Array;
   halves: Int32Array;
-  /** For each level, the 64-bit index of its first word, and its sets per unit of a 31-bit hash. */
-  private readonly starts: Int32Array;
-  private readonly scales: Float64Array;
   private readonly spills: Heap<typeof BUCKET_RECORD>;
 
   constructor(
     private readonly buffer: SharedArrayBuffer,
     control: SharedArrayBuffer,
-    readonly levels: readonly number[],
+    readonly levels: readonly Level[],
   ) {
-    this.starts = Int32Array.from(levels, (_, level) => this.bytesAt(level) / 8);
-    this.scales = Float64Array.from(levels, (sets) => sets / 2 ** 31);
     this.spills = new Heap(control, BUCKET_RECORD);
     this.words = new BigInt64Array(buffer, 0, Prelude.BYTES / 8);
     this.halves = new Int32Array(buffer, 0, Prelude.BYTES / 4);
     this.loadDepth();
   }
 
-  /** The first slot of a key's set in one level. */
-  setOf(level: number, high: number, low: number): number {
-    const set = (((high + Math.imul(level, low)) >>> 1) * this.scales[level]!) | 0;
-    return (this.starts[level]! + Math.imul(set, SetOf.WORDS) + SetOf.WAYS) | 0;
+  /**
+   * One bit for each slot of a set whose key word has this low half, by plain reads. Written out and free of branches,
+   * because the processor cannot predict where a key lies.
+   */
+  matches(first: number, low: number): number {
+    const halves = this.halves;
+    const at = (first + SlotOf.KEY) << 1;
+    return (
+      +(halves[at] === low) |
+      (+(halves[at | 4] === low) << 1) |
+      (+(halves[at | 8] === low) << 2) |
+      (+(halves[at | 12] === low) << 3) |
+      (+(halves[at | 16] === low) << 4) |
+      (+(halves[at | 20] === low) << 5) |
+      (+(halves[at | 24] === low) << 6) |
+      (+(halves[at | 28] === low) << 7)
+    );
   }
 
   loadDepth(): number {
@@ -55,7 +64,7 @@ export class Slots {
   /** Opens the level after those known. False if there is none. */
   deepen(): boolean {
     if (this.depth === this.levels.length) return false;
-    growTo(this.buffer, this.bytesAt(this.depth + 1));
+    growTo(this.buffer, this.levels[this.depth]!.end * 8);
     // Publishes the level after its memory exists. If this fails, a rival has opened it.
     Atomics.compareExchange(this.halves, Prelude.DEPTH, this.depth, this.depth + 1);
     return true;
@@ -64,35 +73,33 @@ export class Slots {
   /** Visits the common slot and every slot of the open levels. */
   forEach(visit: (slot: number) => void): void {
     visit(Prelude.COMMON_SLOT);
-    const end = this.bytesAt(this.loadDepth()) / 8;
-    for (let first = Prelude.BYTES / 8 + SetOf.WAYS; first < end; first += SetOf.WORDS) {
-      for (let slot = first; slot < first + SetOf.WAYS; slot++) visit(slot);
-    }
+    const end = this.levels[this.loadDepth() - 1]!.end;
+    for (let slot = Prelude.BYTES / 8; slot < end; slot += SlotOf.WORDS) visit(slot);
   }
 
   /** A plain read, which may be stale or torn. It is good only as what a CAS expects, or once `isUnchanged`. */
   glance(slot: number): void {
-    this.seen[0] = this.words[slot]!;
+    seen[0] = this.words[slot]!;
   }
 
   load(slot: number): void {
-    this.seen[0] = Atomics.load(this.words, slot);
+    seen[0] = Atomics.load(this.words, slot);
   }
 
   isUnchanged(slot: number): boolean {
-    return Atomics.load(this.words, slot) === this.seen[0];
+    return Atomics.load(this.words, slot) === seen[0];
   }
 
   form(): number {
-    return this.seenHalves[Half.HIGH]! & Word.FORM_MASK;
+    return seenHalves[Half.HIGH]! & Word.FORM_MASK;
   }
 
   generation(): number {
-    return this.seenHalves[Half.HIGH]! & Word.GENERATION_MASK;
+    return seenHalves[Half.HIGH]! & Word.GENERATION_MASK;
   }
 
   payload(): number {
-    return joinHalves(this.seenHalves[Half.HIGH]! & Word.PAYLOAD_MASK, this.seenHalves[Half.LOW]!);
+    return joinHalves(seenHalves[Half.HIGH]! & Word.PAYLOAD_MASK, seenHalves[Half.LOW]!);
   }
 
   /** The record of a seen word that is spilled, or undefined if the slot has changed. */
@@ -120,24 +127,20 @@ export class Slots {
 
   /** If it succeeds, the new word is the seen one. */
   private swap(slot: number, tag: number, payload: number): boolean {
-    const expected = this.seen[0]!;
+    const expected = seen[0]!;
     const word = BigInt.asIntN(64, (BigInt(tag | (payload / 2 ** 32)) << 32n) + BigInt(payload >>> 0));
     // The generation is part of the word, so a CAS that was paused cannot land on the slot's next tenant.
     if (Atomics.compareExchange(this.words, slot, expected, word) !== expected) return false;
     if (this.form() === Form.SPILLED) this.spills.free(this.payload());
-    this.seen[0] = word;
+    seen[0] = word;
     return true;
-  }
-
-  private bytesAt(depth: number): number {
-    return tableBytes(this.levels.slice(0, depth));
   }
 
   // Views of a fixed length: ones that track a growing buffer are several times slower.
   private map(depth: number): void {
-    const bytes = this.bytesAt(depth);
-    this.words = new BigInt64Array(this.buffer, 0, bytes / 8);
-    this.halves = new Int32Array(this.buffer, 0, bytes / 4);
+    const end = this.levels[depth - 1]!.end;
+    this.words = new BigInt64Array(this.buffer, 0, end);
+    this.halves = new Int32Array(this.buffer, 0, end * 2);
     this.depth = depth;
   }
 }

@@ -1,13 +1,19 @@
 // The slot protocol: finding a key's slot, and agreeing on one for a new key. docs/architecture.md gives the argument.
 
-import { Form, Half, Prelude, SetOf, Word } from '../../native-layout/table.js';
+import { Form, Half, Prelude, SetOf, SlotOf, Word } from '../../native-layout/table.js';
 import { systemNs } from '../clock/monotonic.js';
 import type { KeyHash } from './hash.js';
+import type { Level } from './levels.js';
+import { seenWord, seenWordHalves } from './seen.js';
 import type { Slots } from './slots.js';
 
 export const enum Slot {
   NONE = -1,
+  /** From `find` only: plain reads saw no slot, which proves nothing. */
+  UNSEEN = -2,
 }
+
+export const BATCH = 32;
 
 /** How long a contested claim keeps other keys away. After that, its thread may be dead. */
 const CLAIM_MS = 10;
@@ -18,8 +24,10 @@ export interface Tenants {
   refresh(): void;
   /** Whether those judgements still hold for words loaded before this call. */
   isCurrent(): boolean;
-  /** A quick test of a state word's halves. It may say no to a free word, but never yes to one in use. */
-  looksFree(high: number, low: number): boolean;
+  /** Element 0 is a bound, for a quick scan: a word whose form and payload are above it is not worth a closer look. */
+  freeUpTo(): BigInt64Array;
+  /** A quick test of the seen word. It may say no to a free word, but never yes to one in use. */
+  isFree(): boolean;
   /** For the seen word: 0 if it is free, Infinity if it must stay, and otherwise how much is lost by evicting it. */
   weigh(slot: number): number;
   /** For the seen word: how long until its weight is finite. */
@@ -31,6 +39,17 @@ function systemMs(): number {
   return Number(systemNs() / 1_000_000n);
 }
 
+function homeOffset(hashLow: number): number {
+  return (hashLow >>> 29) << 1;
+}
+
+function lowestBit(bits: number): number {
+  return 31 - Math.clz32(bits & -bits);
+}
+
+const seen = seenWord;
+const seenHalves = seenWordHalves;
+const prepared = new Int32Array(2 * BATCH + 1);
 const keyWord = new BigInt64Array(1);
 const keyHalves = new Int32Array(keyWord.buffer);
 
@@ -38,18 +57,19 @@ const keyHalves = new Int32Array(keyWord.buffer);
 export class Table {
   /** Where the key was last seen. */
   private hint: number = Slot.NONE;
-  /** Whether `find` saw nothing and no pass has been made since. */
-  private missed = false;
   /** A pending slot of the key, and its word, as they were before the next pass begins. */
   private rememberedSlot: number = Slot.NONE;
   private readonly remembered = new BigInt64Array(1);
+  private readonly firstLevel: Level;
   private lightestWeight = Number.POSITIVE_INFINITY;
 
   constructor(
     private readonly slots: Slots,
     private readonly hash: KeyHash,
     private readonly tenants: Tenants,
-  ) {}
+  ) {
+    this.firstLevel = slots.levels[0]!;
+  }
 
   /** Looks with plain reads only, so both the slot and the seen word are hints. */
   find(key: string | undefined): number {
@@ -57,6 +77,34 @@ export class Table {
     this.slots.glance(Prelude.COMMON_SLOT);
     this.hint = Prelude.COMMON_SLOT;
     return Prelude.COMMON_SLOT;
+  }
+
+  /** Hashes up to `BATCH` keys and pulls their sets into the cache together, so that the misses overlap. */
+  prepare(keys: readonly (string | undefined)[], from: number, count: number): void {
+    const { slots, hash } = this;
+    for (let i = 0; i < count; i++) {
+      hash.compute(keys[from + i] ?? '');
+      prepared[2 * i] = hash.high;
+      prepared[2 * i + 1] = hash.low;
+    }
+    const halves = slots.halves;
+    let touched = 0;
+    for (let level = 0; level < slots.depth; level++) {
+      const sets = slots.levels[level]!;
+      for (let i = 0; i < 2 * count; i += 2) {
+        const at = sets.setOf(prepared[i]!, prepared[i + 1]!) << 1;
+        touched ^= halves[at]! ^ halves[at | SetOf.WORDS]!;
+      }
+    }
+    // Stored, or the compiler would drop the reads.
+    prepared[2 * BATCH] = touched;
+  }
+
+  /** `find`, for a string among the keys last prepared. */
+  findPrepared(index: number): number {
+    this.hash.high = prepared[2 * index]!;
+    this.hash.low = prepared[2 * index + 1]!;
+    return this.findHashed();
   }
 
   /** The key's live slot, if it has one. */
@@ -70,8 +118,7 @@ export class Table {
   acquire(): number {
     if (this.confirmHint()) return this.hint;
     this.rememberedSlot = Slot.NONE;
-    // Nearly every claim is uncontested, so the first saves a clock read and has no deadline.
-    if (this.missed) this.claimFree(0);
+    if (this.hint === Slot.UNSEEN) this.claimFree();
     for (;;) {
       const slot = this.settle();
       if (slot !== Slot.NONE) return slot;
@@ -89,8 +136,8 @@ export class Table {
       tenants.refresh();
       soonest = Number.POSITIVE_INFINITY;
       for (let level = 0; level < slots.depth && soonest > 0; level++) {
-        const first = slots.setOf(level, hash.high, hash.low);
-        for (let slot = first; slot < first + SetOf.WAYS; slot++) {
+        const first = slots.levels[level]!.setOf(hash.high, hash.low);
+        for (let slot = first; slot < first + SetOf.WORDS; slot += SlotOf.WORDS) {
           slots.load(slot);
           soonest = Math.min(soonest, this.isLive() ? tenants.msUntilEvictable(slot) : this.msUntilUnclaimed());
         }
@@ -100,31 +147,42 @@ export class Table {
   }
 
   private findKey(key: string): number {
-    const { slots, hash } = this;
-    hash.compute(key);
-    const { high, low } = hash;
-    const halves = slots.halves;
+    this.hash.compute(key);
+    return this.findHashed();
+  }
+
+  private findHashed(): number {
+    const { high, low } = this.hash;
+    // Most keys of a small limiter are in their home slot, and a branch that says so lets the processor run ahead.
+    const home = this.firstLevel.setOf(high, low) | homeOffset(low);
+    const slot = this.glanceIfOwn(home) ? home : this.search();
+    this.hint = slot;
+    return slot;
+  }
+
+  private search(): number {
+    const slots = this.slots;
+    const { high, low } = this.hash;
     for (let level = 0; level < slots.depth; level++) {
-      const first = slots.setOf(level, high, low);
-      for (let slot = first; slot < first + SetOf.WAYS; slot++) {
-        const at = (slot - SetOf.WAYS) << 1;
-        if (halves[at + Half.LOW] !== low) continue;
-        slots.glance(slot);
-        if (halves[at + Half.HIGH] === this.keyHigh() && halves[at + Half.LOW] === low) {
-          this.hint = slot;
-          this.missed = false;
-          return slot;
-        }
+      const first = slots.levels[level]!.setOf(high, low);
+      for (let ways = slots.matches(first, low); ways !== 0; ways &= ways - 1) {
+        const slot = first + lowestBit(ways) * SlotOf.WORDS;
+        if (this.glanceIfOwn(slot)) return slot;
       }
     }
-    this.hint = Slot.NONE;
-    this.missed = true;
-    return Slot.NONE;
+    return Slot.UNSEEN;
+  }
+
+  private glanceIfOwn(slot: number): boolean {
+    const slots = this.slots;
+    const at = (slot + SlotOf.KEY) << 1;
+    slots.glance(slot);
+    return slots.halves[at | Half.HIGH] === this.keyHigh() && slots.halves[at] === this.hash.low;
   }
 
   /** The high half of the key word that makes the seen word this key's. */
   private keyHigh(): number {
-    return this.slots.generation() | (this.hash.high & Word.FINGERPRINT_MASK);
+    return (seenHalves[Half.HIGH]! & Word.GENERATION_MASK) | (this.hash.high & Word.FINGERPRINT_MASK);
   }
 
   private isLive(): boolean {
@@ -132,7 +190,7 @@ export class Table {
   }
 
   private confirmHint(): boolean {
-    if (this.hint === Slot.NONE) return false;
+    if (this.hint < 0) return false;
     if (this.hint !== Prelude.COMMON_SLOT) return this.loadIfOwn(this.hint) && this.isLive();
     this.slots.load(Prelude.COMMON_SLOT);
     return true;
@@ -141,7 +199,7 @@ export class Table {
   private loadIfOwn(slot: number): boolean {
     this.slots.load(slot);
     // The key word names the owner of this state word only if their generations agree.
-    keyWord[0] = Atomics.load(this.slots.words, slot - SetOf.WAYS);
+    keyWord[0] = Atomics.load(this.slots.words, slot + SlotOf.KEY);
     return (
       keyHalves[Half.LOW] === this.hash.low &&
       keyHalves[Half.HIGH] === this.keyHigh() &&
@@ -154,7 +212,7 @@ export class Table {
     for (;;) {
       const slot = this.pass();
       if (slot === Slot.NONE || this.isLive()) return slot;
-      if (slot === this.rememberedSlot && this.slots.seen[0] === this.remembered[0]) return slot;
+      if (slot === this.rememberedSlot && seen[0] === this.remembered[0]) return slot;
       this.remember(slot);
     }
   }
@@ -163,18 +221,16 @@ export class Table {
   private pass(): number {
     const { slots, hash } = this;
     const { high, low } = hash;
-    this.missed = false;
     restart: for (;;) {
       // All passes for a key are ordered by this one word, so the plain reads below see every claim made before it.
       Atomics.add(slots.halves, Prelude.FENCES + (low & (Prelude.FENCE_COUNT - 1)), 1);
       // Loaded after the claim, or a rival's claim could sit in a level that is never scanned.
       const depth = slots.loadDepth();
-      const halves = slots.halves;
       let kept: number = Slot.NONE;
       for (let level = 0; level < depth; level++) {
-        const first = slots.setOf(level, high, low);
-        for (let slot = first; slot < first + SetOf.WAYS; slot++) {
-          if (halves[((slot - SetOf.WAYS) << 1) + Half.LOW] !== low) continue;
+        const first = slots.levels[level]!.setOf(high, low);
+        for (let ways = slots.matches(first, low); ways !== 0; ways &= ways - 1) {
+          const slot = first + lowestBit(ways) * SlotOf.WORDS;
           if (kept === Slot.NONE) {
             if (this.loadIfOwn(slot)) kept = slot;
           } else {
@@ -194,48 +250,47 @@ export class Table {
    */
   private keepOne(earlier: number, later: number): number {
     const slots = this.slots;
-    const earlierWord = slots.seen[0]!;
+    const earlierWord = seen[0]!;
     const earlierIsLive = this.isLive();
     if (this.loadIfOwn(later)) {
       if (this.isLive()) {
-        const laterWord = slots.seen[0]!;
-        slots.seen[0] = earlierWord;
+        const laterWord = seen[0]!;
+        seen[0] = earlierWord;
         // Two live words were never live at once: the earlier has ended since it was loaded.
         if (earlierIsLive || !slots.turnOver(earlier, Form.VACANT, 0)) return Slot.NONE;
-        slots.seen[0] = laterWord;
+        seen[0] = laterWord;
         return later;
       }
       if (!slots.turnOver(later, Form.VACANT, 0)) return Slot.NONE;
     }
-    slots.seen[0] = earlierWord;
+    seen[0] = earlierWord;
     return earlier;
   }
 
   private remember(slot: number): void {
     this.rememberedSlot = slot;
-    this.remembered[0] = this.slots.seen[0]!;
+    this.remembered[0] = seen[0]!;
   }
 
-  /** Tries to claim the first slot that looks free. False if none does. */
-  private claimFree(deadlineMs: number): boolean {
-    const { slots, hash, tenants } = this;
-    const halves = slots.halves;
+  /** Tries to claim the first slot that looks free, going round each set from the key's home way. */
+  private claimFree(): void {
+    const { slots, tenants } = this;
+    const { high, low } = this.hash;
+    const words = slots.words;
+    const freeUpTo = tenants.freeUpTo();
     for (let level = 0; level < slots.depth; level++) {
-      const first = slots.setOf(level, hash.high, hash.low);
-      for (let slot = first; slot < first + SetOf.WAYS; slot++) {
-        if (!this.looksFree(halves[(slot << 1) + Half.HIGH]!, halves[(slot << 1) + Half.LOW]!)) continue;
+      const first = slots.levels[level]!.setOf(high, low);
+      for (let i = 0; i < SetOf.WORDS; i += SlotOf.WORDS) {
+        const slot = first | ((homeOffset(low) + i) & (SetOf.WORDS - 1));
+        if (BigInt.asUintN(Word.STATE_BITS, words[slot]!) > freeUpTo[0]!) continue;
         slots.glance(slot);
-        if (!this.looksFree(slots.seenHalves[Half.HIGH]!, slots.seenHalves[Half.LOW]!)) continue;
-        if (this.isLive() && !tenants.isCurrent()) return false;
-        this.claim(slot, deadlineMs);
-        return true;
+        if (slots.form() === Form.VACANT || tenants.isFree()) {
+          // Nearly every such claim is uncontested, so it saves a clock read and has no deadline.
+          this.claim(slot, 0);
+          return;
+        }
       }
     }
-    return false;
-  }
-
-  private looksFree(high: number, low: number): boolean {
-    return (high & Word.FORM_MASK) === Form.VACANT || this.tenants.looksFree(high, low);
   }
 
   /** Tries a free slot, then a new level, then an eviction. False if there is no room. */
@@ -257,18 +312,18 @@ export class Table {
     let least = Number.POSITIVE_INFINITY;
     let word = 0n;
     for (let level = 0; level < slots.depth && least > 0; level++) {
-      const first = slots.setOf(level, hash.high, hash.low);
-      for (let slot = first; slot < first + SetOf.WAYS && least > 0; slot++) {
+      const first = slots.levels[level]!.setOf(hash.high, hash.low);
+      for (let slot = first; slot < first + SetOf.WORDS && least > 0; slot += SlotOf.WORDS) {
         slots.load(slot);
         const weight = this.isLive() ? tenants.weigh(slot) : this.msUntilUnclaimed() > 0 ? Number.POSITIVE_INFINITY : 0;
         if (weight < least) {
           lightest = slot;
           least = weight;
-          word = slots.seen[0]!;
+          word = seen[0]!;
         }
       }
     }
-    slots.seen[0] = word;
+    seen[0] = word;
     this.lightestWeight = least;
     return lightest;
   }
@@ -282,12 +337,12 @@ export class Table {
   /** Takes the slot from its seen word. True if that word is gone, even if the claim was then lost. */
   private claim(slot: number, deadlineMs: number): boolean {
     const slots = this.slots;
-    const previousKey = slots.words[slot - SetOf.WAYS]!;
+    const previousKey = slots.words[slot + SlotOf.KEY]!;
     // The state word goes first: until it turns over, the old tenant may still come back to life.
     if (!slots.turnOver(slot, Form.PENDING, deadlineMs)) return false;
-    const ownKey = BigInt.asIntN(64, (BigInt(this.keyHigh()) << 32n) + BigInt(this.hash.low >>> 0));
+    const ownKey = BigInt.asIntN(64, (BigInt(this.keyHigh() | 0) << 32n) + BigInt(this.hash.low >>> 0));
     // A CAS, so that a claimer who was paused here cannot rename a later tenant.
-    if (Atomics.compareExchange(slots.words, slot - SetOf.WAYS, previousKey, ownKey) === previousKey)
+    if (Atomics.compareExchange(slots.words, slot + SlotOf.KEY, previousKey, ownKey) === previousKey)
       this.remember(slot);
     return true;
   }
