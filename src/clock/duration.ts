@@ -14,11 +14,11 @@ export function durationMs(argument: string, value: unknown): number {
 }
 
 function parseText(argument: string, value: string): number {
-  const text = value.trim();
+  const text = value.trim().replace(/\s+/g, ' ');
   if (/\d$/.test(text) && Number.isFinite(Number(text))) {
     throw new RangeError(`${argument} has no unit: ${show(value)}. Add one, as in '30s', or pass a number of ms`);
   }
-  if (/\d\s{0,8}M$/.test(text)) {
+  if (/\d ?M$/.test(text)) {
     throw new RangeError(`${argument} is ambiguous: ${show(value)} could be minutes or months. Write 'min' or 'days'`);
   }
   const parsed: number | undefined = text === '' ? undefined : ms(text as ms.StringValue);

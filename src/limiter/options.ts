@@ -38,7 +38,7 @@ export interface Settings {
 }
 
 const DEFAULT_MAX_KEYS = 3_000_000;
-const MOST_KEYS = 50_000_000;
+const MOST_KEYS = 30_000_000;
 const MAX_NAME_LENGTH = 256;
 
 const LIMIT_OPTIONS = ['rate', 'per', 'burst'];

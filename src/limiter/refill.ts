@@ -15,20 +15,19 @@ export const enum Register {
   STEPS_PER_TOKEN = 1,
   /** The burst in steps, or as much of it as a word is sure to hold. */
   CAPACITY = 2,
-  /** Scratch for the word that a caller is building. */
-  NEXT_WORD = 3,
-  /** Within a window, steps = `WINDOW_STEPS + (WINDOW_FRACTION + elapsed ns × SLOPE) / 2²⁸`. */
-  WINDOW_START_NS = 4,
-  WINDOW_END_NS = 5,
-  WINDOW_STEPS = 6,
-  WINDOW_FRACTION = 7,
-  SLOPE = 8,
+  /** Within a window, steps = `WINDOW_STEPS + (WINDOW_FRACTION + elapsed ns × (SLOPE + SLOPE_FRACTION / 2³²)) / 2²⁴`. */
+  WINDOW_START_NS = 3,
+  WINDOW_END_NS = 4,
+  WINDOW_STEPS = 5,
+  WINDOW_FRACTION = 6,
+  SLOPE = 7,
+  SLOPE_FRACTION = 8,
   COUNT = 9,
 }
 
-// At up to 2¹⁰ steps a nanosecond, these keep the product within 63 bits and its error under 1/16 of a step.
-const WINDOW_NS = 2n ** 24n;
-const FRACTION_BITS = 28n;
+// At up to 2¹⁰ steps a nanosecond, these keep the products within 63 bits, and the error under 2⁻²² of a step.
+const WINDOW_NS = 2n ** 28n;
+const FRACTION_BITS = 24n;
 
 /** Matches the form of no word, and sorts between vacant and all others. */
 export const enum InlineForm {
@@ -36,7 +35,7 @@ export const enum InlineForm {
 }
 
 /**
- * One thread's reading of the refill clock. Exact arithmetic places it at the start of each 17 ms window, and 64-bit
+ * One thread's reading of the refill clock. Exact arithmetic places it at the start of each 268 ms window, and 64-bit
  * arithmetic carries it from there. All threads use the same windows, so they agree on the reading at every instant.
  */
 export class Refill {
@@ -72,8 +71,12 @@ export class Refill {
     if (!this.store.isCurrent()) return this.reload();
     if (clock.time[0]! >= registers[Register.WINDOW_END_NS]!) this.openWindow();
     const elapsedNs = BigInt.asIntN(64, clock.time[0]! - registers[Register.WINDOW_START_NS]!);
-    const advance = BigInt.asIntN(64, elapsedNs * registers[Register.SLOPE]! + registers[Register.WINDOW_FRACTION]!);
-    registers[Register.NOW] = BigInt.asIntN(64, registers[Register.WINDOW_STEPS]! + (advance >> FRACTION_BITS));
+    const fine = BigInt.asIntN(64, elapsedNs * registers[Register.SLOPE_FRACTION]!) >> 32n;
+    const advance = BigInt.asIntN(
+      64,
+      elapsedNs * registers[Register.SLOPE]! + registers[Register.WINDOW_FRACTION]! + fine,
+    );
+    registers[Register.NOW] = registers[Register.WINDOW_STEPS]! + (advance >> FRACTION_BITS);
     return true;
   }
 
@@ -98,7 +101,9 @@ export class Refill {
     this.maxInlineCost = Math.min(fitting, 2 ** 30 - 1) | 0;
     registers[Register.STEPS_PER_TOKEN] = BigInt(this.stepsPerToken);
     registers[Register.CAPACITY] = BigInt(fitting * this.stepsPerToken);
-    registers[Register.SLOPE] = (this.speed.top << FRACTION_BITS) / (this.speed.bottom * schedule.step);
+    const slope = (this.speed.top << (FRACTION_BITS + 32n)) / (this.speed.bottom * schedule.step);
+    registers[Register.SLOPE] = slope >> 32n;
+    registers[Register.SLOPE_FRACTION] = BigInt.asUintN(32, slope);
     registers[Register.WINDOW_END_NS] = 0n;
     this.inlineForm = InlineForm.NONE;
     return false;
@@ -130,16 +135,17 @@ export class Refill {
     const lengthNs = this.clock.exact ? 1n : WINDOW_NS;
     const alignedNs = nowNs - (nowNs % lengthNs);
     const startNs = larger(alignedNs, schedule.startNs);
+    const endNs = alignedNs + lengthNs;
     const units = unitsAt(schedule, this.speed, startNs);
     const steps = (units - schedule.base) / schedule.step;
     const rest = (units - schedule.base) % schedule.step;
     registers[Register.WINDOW_START_NS] = startNs;
-    registers[Register.WINDOW_END_NS] = alignedNs + lengthNs;
+    registers[Register.WINDOW_END_NS] = endNs;
     registers[Register.WINDOW_STEPS] = steps;
     registers[Register.WINDOW_FRACTION] = (rest << FRACTION_BITS) / schedule.step;
 
     this.unitsOffGrid = units;
-    this.exhausted = steps + (((lengthNs - 1n) * registers[Register.SLOPE]!) >> FRACTION_BITS) + 1n >= FRAME_STEPS;
+    this.exhausted = unitsAt(schedule, this.speed, endNs - 1n) >= schedule.base + BigInt(FRAME_STEPS) * schedule.step;
     // A running clock is read to the step. An exact one must fall on a step, now and at every whole ms from now.
     const onGrid = !this.clock.exact || (rest === 0n && this.pace.ms === 1);
     this.inlineForm = onGrid && !this.exhausted ? this.frameForm() : InlineForm.NONE;

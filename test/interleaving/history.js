@@ -1,0 +1,46 @@
+import { isDeepStrictEqual } from 'node:util';
+import { Model } from '../support/model.js';
+
+function copyOf(model) {
+  const buckets = new Map([...model.buckets].map(([key, bucket]) => [key, { ...bucket }]));
+  return Object.assign(Object.create(Model.prototype), model, { buckets });
+}
+
+/** The model as it is and, in a table with no room to spare, with any one key evicted that may be. */
+function* evictions(model, evicts) {
+  yield model;
+  if (!evicts) return;
+  for (const [key, { used }] of model.buckets) {
+    if (used.top === 0n || used > model.burst / 2 || model.blockedMs(key) > 0) continue;
+    const evicted = copyOf(model);
+    evicted.reset(key);
+    yield* evictions(evicted, evicts);
+  }
+}
+
+/**
+ * Whether the calls can be put in an order that respects real time and in which the model gives their results. A call
+ * whose thread stopped for good may have happened or not.
+ */
+export function isLinearizable(start, calls, scenario) {
+  if (calls.every(({ ended }) => !ended)) return true;
+  for (const model of evictions(start, scenario.evicts)) {
+    for (const next of calls) {
+      if (calls.some(({ id }) => next.after.includes(id))) continue;
+      const [verb, ...args] = next.call;
+      const after = copyOf(model);
+      const changesNothing = verb === 'pause' || (scenario.crowded && next.result?.reason === 'capacity');
+      const expected = changesNothing ? next.result : after[verb](...args);
+      if (next.ended && !isDeepStrictEqual(expected, next.result)) continue;
+      if (
+        isLinearizable(
+          after,
+          calls.filter((call) => call !== next),
+          scenario,
+        )
+      )
+        return true;
+    }
+  }
+  return false;
+}

@@ -1,0 +1,106 @@
+// The monotonic clock's path, with the system's time under the test's control. Unlike the manual clock it is read in
+// steps, so it is held to the model within the resolution that the manual states.
+
+import fc from 'fast-check';
+import { expect, test, vi } from 'vitest';
+import { createLimiter } from '../../src/index.js';
+import { asOptions, key, limit, spread, update } from '../support/arbitraries.js';
+import { admitted, DAY, YEAR } from '../support/limiters.js';
+import { Model, Ratio } from '../support/model.js';
+
+const system = vi.hoisted(() => ({ ns: 123_456_789n }));
+vi.mock('../../src/clock/monotonic.js', async (original) => ({ ...(await original()), systemNs: () => system.ns }));
+
+const advanceMs = (ms) => {
+  system.ns += BigInt(ms) * 1_000_000n;
+};
+
+/** In tokens: a microsecond's refill, or 2⁻⁴⁷ of the burst up to a millisecond's. With no refill, steps are finest. */
+function resolution({ rate, per, burst }) {
+  const perMs = rate / per;
+  if (perMs === 0) return Math.max(burst / 2 ** 47, 2 ** -40);
+  return Math.min(1, Math.max(perMs / 1000, Math.min(burst / 2 ** 47, perMs)));
+}
+
+test('admissions and refusals are right to within the resolution, with no drift', () => {
+  const seen = { allowed: 0, refused: 0 };
+  const step = fc.oneof(
+    { weight: 6, arbitrary: fc.tuple(fc.constantFrom('allow', 'take'), key, fc.integer({ min: -1, max: 1 })) },
+    { weight: 3, arbitrary: fc.tuple(fc.constant('advance'), spread(1, 9e15)) },
+    fc.tuple(fc.constantFrom('charge', 'refund'), key, spread(1, 1e10)),
+    fc.tuple(fc.constant('update'), update),
+  );
+  const bounded = fc.property(limit, fc.array(step, { minLength: 30, maxLength: 80 }), (limit, steps) => {
+    system.ns = 123_456_789n;
+    const limiter = createLimiter(asOptions(limit));
+    advanceMs(10 * YEAR);
+    const model = new Model(limit);
+    let slack = 1.1 * resolution(model);
+    for (const [verb, subject, amount] of steps) {
+      if (verb === 'advance') {
+        system.ns += BigInt(subject);
+        model.advance(new Ratio(subject, 1e6));
+        // A renewed frame moves a stored bucket by less than a step.
+        if (subject > 1e13) slack += resolution(model);
+      } else if (verb === 'update') {
+        limiter.update(asOptions(subject));
+        model.update(subject);
+        slack += 1.1 * resolution(model);
+      } else if (verb === 'charge' || verb === 'refund') {
+        limiter[verb](subject, amount);
+        model[verb](subject, amount);
+      } else if (model.burst > 0) {
+        const cost = Math.max(1, model.peek(subject).remaining + amount);
+        const spare = +new Ratio(model.burst - cost).minus(model.bucket(subject).used);
+        const allowed = verb === 'allow' ? limiter.allow(subject, cost) : limiter.take(subject, cost).allowed;
+        if (allowed) expect(spare).toBeGreaterThanOrEqual(-slack);
+        else expect(spare).toBeLessThan(slack);
+        if (allowed) model.charge(subject, cost);
+        seen[allowed ? 'allowed' : 'refused']++;
+      }
+    }
+  });
+  fc.assert(bounded, { seed: 7, numRuns: 1000 });
+  expect(seen.allowed).toBeGreaterThan(5000);
+  expect(seen.refused).toBeGreaterThan(5000);
+});
+
+test('a caller who waits for retryAfterMs is admitted', () => {
+  const retries = fc.property(limit, key, spread(1, 1e9), (limit, key, offsetNs) => {
+    fc.pre(limit.burst > 0 && limit.rate > 0);
+    system.ns = 123_456_789n;
+    const limiter = createLimiter(asOptions(limit));
+    system.ns += BigInt(offsetNs);
+    expect(limiter.allow(key, limit.burst)).toBe(true);
+    system.ns += BigInt(offsetNs % 1000);
+    const cost = Math.min(limit.burst, 3);
+    const { retryAfterMs } = limiter.peek(key, cost);
+    expect(retryAfterMs).toBeLessThanOrEqual(Math.ceil((cost * limit.per) / limit.rate) + 1);
+    advanceMs(retryAfterMs);
+    system.ns += 1n;
+    expect(limiter.allow(key, cost)).toBe(true);
+  });
+  fc.assert(retries, { seed: 8, numRuns: 3000 });
+});
+
+test('a key that is never full gets exactly the rate through ten years of frame renewals', () => {
+  const limiter = createLimiter({ rate: 3, per: '1s', burst: 1e7 });
+  expect(limiter.takeUpTo('hot', 1e8)).toBe(1e7);
+  advanceMs(100);
+  let total = 0;
+  for (let day = 0; day < 3650; day++) {
+    advanceMs(DAY);
+    total += limiter.takeUpTo('hot', 1e8);
+  }
+  expect(total).toBe(3 * 86_400 * 3650);
+});
+
+test('a key left idle while the limiter runs for ten years at 10^9 a second is full, and no more', () => {
+  const limiter = createLimiter({ rate: 1e9, burst: 5 });
+  limiter.charge('idle', 1e10);
+  for (let day = 0; day < 3650; day++) {
+    advanceMs(DAY);
+    expect(admitted(limiter, 'busy', 6)).toBe(5);
+  }
+  expect(admitted(limiter, 'idle', 6)).toBe(5);
+});
