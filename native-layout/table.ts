@@ -65,7 +65,7 @@ export const enum Form {
 }
 
 /** Sets in the first levels of a large table. Each is skipped, with those after it, once the keys left fit in it. */
-export const GROWTH_LEVELS: readonly number[] = [2 ** 12, 2 ** 16, 5 * 2 ** 15, 2 ** 14];
+export const GROWTH_LEVELS: readonly number[] = [2 ** 12, 2 ** 16, 2 ** 17, 2 ** 14];
 
 /** After those comes a level with this many of the remaining keys to a set. */
 export const KEYS_PER_SET = 4;

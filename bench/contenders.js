@@ -1,0 +1,132 @@
+// Each contender is made from a limit of `burst` tokens that refills at `rate` per `perMs`. It has `call(key)`, which
+// says whether the call was admitted; or `call` gives a promise and `judge` reads its value; or `batch(keys)` counts.
+
+import { setTimeout as sleep } from 'node:timers/promises';
+import { attachLimiter, cachedClock, createLimiter, manualClock } from 'tokenwell';
+
+export function limiterFor({ rate, perMs, burst, maxKeys }, clock) {
+  return createLimiter({ rate, per: perMs, burst, maxKeys, clock });
+}
+
+async function tickingClock() {
+  const clock = cachedClock();
+  await sleep(200);
+  return clock;
+}
+
+/** A thousand limiters on all three clocks, each put through every verb, so that the library's code has seen it all. */
+async function crowd() {
+  const clocks = [undefined, manualClock(), await tickingClock()];
+  return Array.from({ length: 1000 }, (_, i) => {
+    const limiter = createLimiter({
+      rate: 1.7 ** (i % 40),
+      per: 1 + 997 * i,
+      burst: 3 ** (i % 22),
+      maxKeys: 1 + i * i,
+      clock: clocks[i % 3],
+    });
+    for (let n = 0; n < 60; n++) {
+      const key = [undefined, `k${n}`, `用户${n}`.repeat(n)][n % 3];
+      for (const verb of ['allow', 'take', 'peek', 'takeUpTo', 'charge', 'refund'])
+        limiter[verb](key, n % 7 === 0 ? 2 ** 33 : n % 4);
+      if (n % 20 === 0) limiter.block(key, 1);
+      limiter.reset(key);
+    }
+    limiter.update({ rate: i });
+    limiter.allowMany(['a', undefined]);
+    return limiter;
+  });
+}
+
+const allowOn = (limiter) => ({ limiter, call: (key) => limiter.allow(key) });
+
+/** For the verbs that decide nothing: every call counts as admitted. */
+const verb = (use) => (limit) => {
+  const limiter = limiterFor(limit);
+  return { call: (key) => use(limiter, key) !== false };
+};
+
+export const CONTENDERS = {
+  allow: (limit, handle) => allowOn(handle ? attachLimiter(handle) : limiterFor(limit)),
+  'allow, cachedClock': async (limit) => allowOn(limiterFor(limit, await tickingClock())),
+  'allow, among 1,000 limiters': async (limit) => ({ others: await crowd(), ...allowOn(limiterFor(limit)) }),
+  allowMany(limit) {
+    const limiter = limiterFor(limit);
+    const out = new Uint8Array(1000);
+    return {
+      limiter,
+      batch(keys) {
+        limiter.allowMany(keys, out);
+        let admitted = 0;
+        for (let i = 0; i < keys.length; i++) admitted += out[i];
+        return admitted;
+      },
+    };
+  },
+  take: verb((limiter, key) => limiter.take(key).allowed),
+  peek: verb((limiter, key) => limiter.peek(key).allowed),
+  takeUpTo: verb((limiter, key) => limiter.takeUpTo(key, 2) === 2),
+  charge: verb((limiter, key) => limiter.charge(key, 1)),
+  'allow, then refund': verb((limiter, key) => limiter.allow(key) && limiter.refund(key, 1)),
+  'allow, then reset': verb((limiter, key) => limiter.allow(key) && limiter.reset(key)),
+  block: verb((limiter, key) => limiter.block(key, 3_600_000)),
+  update: verb((limiter) => limiter.update({ rate: 1 + Math.random() })),
+  stats: verb((limiter) => limiter.stats().denied === 0),
+  attachLimiter: verb((limiter) => attachLimiter(limiter.handle).name === limiter.name),
+  'allow, blocked'(limit) {
+    const limiter = limiterFor(limit);
+    return { call: (key) => limiter.allow(key) && (limiter.block(key, 3_600_000) ?? true) };
+  },
+
+  'clock read and CAS'() {
+    const word = new BigInt64Array(new SharedArrayBuffer(8));
+    const now = process.hrtime.bigint;
+    return {
+      call() {
+        for (;;) {
+          const fullAt = Atomics.load(word, 0);
+          const time = now();
+          // biome-ignore lint/complexity/useMathMinMax: Math.max does not take BigInts
+          const next = BigInt.asIntN(64, (fullAt > time ? fullAt : time) + 1n);
+          if (Atomics.compareExchange(word, 0, fullAt, next) === fullAt) return true;
+        }
+      },
+    };
+  },
+
+  async hitlimit({ perMs, burst }) {
+    const store = (await import('@joint-ops/hitlimit')).memoryStore();
+    return { call: (key) => store.hit(key, perMs, burst).count <= burst };
+  },
+  async limiter({ rate, perMs, burst }) {
+    const { TokenBucket } = await import('limiter');
+    const fullBucket = () =>
+      Object.assign(new TokenBucket({ bucketSize: burst, tokensPerInterval: rate, interval: perMs }), {
+        content: burst,
+      });
+    const common = fullBucket();
+    const buckets = new Map();
+    return {
+      call(key) {
+        let bucket = key === undefined ? common : buckets.get(key);
+        if (bucket === undefined) {
+          bucket = fullBucket();
+          buckets.set(key, bucket);
+        }
+        return bucket.tryRemoveTokens(1);
+      },
+    };
+  },
+  async 'express-rate-limit'({ perMs, burst }) {
+    const store = new (await import('express-rate-limit')).MemoryStore();
+    store.init({ windowMs: perMs });
+    return { call: (key) => store.increment(key), judge: ({ totalHits }) => totalHits <= burst };
+  },
+  async RateLimiterMemory({ perMs, burst }) {
+    const limiter = new (await import('rate-limiter-flexible')).RateLimiterMemory({
+      points: burst,
+      duration: perMs / 1000,
+    });
+    return { call: (key) => limiter.consume(key), judge: () => true };
+  },
+};

@@ -1,0 +1,76 @@
+// Prints the results as Markdown, and progress on stderr. Usage: npm run bench -- [--rounds N] [PATTERN]
+
+import { execFileSync } from 'node:child_process';
+import { availableParallelism, cpus } from 'node:os';
+import { fileURLToPath } from 'node:url';
+import { parseArgs } from 'node:util';
+import { JOBS } from './jobs.js';
+import { targets } from './targets.js';
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { rounds: { type: 'string', default: '3' } },
+});
+const rounds = Number(values.rounds);
+if (!Number.isInteger(rounds) || rounds < 1)
+  throw new RangeError(`--rounds must be 1 or more, but got ${values.rounds}`);
+const pattern = new RegExp(positionals[0] ?? '', 'i');
+const rows = Object.entries(JOBS)
+  .flatMap(([job, { contenders }]) => contenders.map((contender) => ({ job, contender, runs: [] })))
+  .filter(({ job, contender }) => pattern.test(`${job}: ${contender}`));
+if (rows.length === 0) throw new Error(`Nothing matches ${pattern}. The jobs are: ${Object.keys(JOBS).join('; ')}`);
+
+const one = fileURLToPath(new URL('one.js', import.meta.url));
+for (let round = 1; round <= rounds; round++) {
+  for (const [index, { job, contender, runs }] of rows.entries()) {
+    console.error(`round ${round}/${rounds}, ${index + 1}/${rows.length}  ${job}: ${contender}`);
+    runs.push(JSON.parse(execFileSync(process.execPath, ['--expose-gc', one, job, contender])));
+  }
+}
+
+const median = (row, field) => row?.runs.map((run) => run[field]).sort((a, b) => a - b)[rounds >> 1];
+const rounded = (value) => (value === undefined ? '' : value.toLocaleString('en', { maximumSignificantDigits: 3 }));
+
+function printTable(head, lines) {
+  if (lines.length === 0) return;
+  console.log(`\n${[head, head.map(() => '---'), ...lines].map((cells) => `| ${cells.join(' | ')} |`).join('\n')}`);
+}
+
+const labels = ({ job, contender }, index, all) => [all[index - 1]?.job === job ? '' : job, contender];
+const least = (job, contenders, field = 'meanNs') =>
+  Math.min(
+    ...contenders.map((name) =>
+      median(
+        rows.find((row) => row.job === job && row.contender === name),
+        field,
+      ),
+    ),
+  );
+
+console.log(
+  `Node ${process.versions.node}, ${availableParallelism()} cores of ${cpus()[0].model}, median of ${rounds}.`,
+);
+printTable(
+  ['Target', 'Goal', 'Measured', 'Met'],
+  targets(least).map(([name, value, sign, goal]) => [
+    name,
+    `${sign} ${goal}`,
+    rounded(value),
+    (sign === '≥' ? value >= goal : value <= goal) ? 'yes' : '**no**',
+  ]),
+);
+printTable(
+  ['Job', 'Contender', 'Mean ns', 'p50', 'p99', 'p99.9'],
+  rows
+    .filter(({ job }) => !JOBS[job].unit)
+    .map((row, ...rest) => [
+      ...labels(row, ...rest),
+      ...['meanNs', 'p50', 'p99', 'p999'].map((field) => rounded(median(row, field))),
+    ]),
+);
+printTable(
+  ['Job', 'Contender', 'Resident memory'],
+  rows
+    .filter(({ job }) => JOBS[job].unit)
+    .map((row, ...rest) => [...labels(row, ...rest), `${rounded(median(row, 'amount'))} ${JOBS[row.job].unit}`]),
+);
