@@ -8,9 +8,10 @@ export const enum Prelude {
   DEPTH = 1,
   /** 64-bit index of the state word of the common bucket, which has no key word. */
   COMMON_SLOT = 16,
-  /** 32-bit index of the first fence. A key's hash picks one; its value means nothing. */
+  /** 32-bit index of the first fence. A key's hash picks one, and each pass for the key adds `FENCE_STEP`. */
   FENCES = 512,
   FENCE_COUNT = 512,
+  FENCE_STEP = 2,
 }
 
 /** A set is `WAYS` slots, in two cache lines. */

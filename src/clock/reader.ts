@@ -19,19 +19,20 @@ export function isClock(value: unknown): value is ClockHandle {
 /** A ticker that is this late has stalled, or has ended with the thread that started it. */
 const TICK_OVERDUE_NS = 5_000_000n;
 
-const enum Time {
-  READ = 0,
-  TICK_FIRST_SEEN = 1,
-}
+/** Element 0 is this thread's last reading of any clock, in ns. In a typed array, it costs no allocation. */
+export const lastReading: BigInt64Array = new BigInt64Array(new ArrayBuffer(8));
+
+// V8 builds a module's own constants into optimised code, but not its imports or exports.
+const time = lastReading;
+const readSystemNs = systemNs;
 
 /** One class reads all three clocks, so a process that mixes them keeps its call sites monomorphic. */
 export class ClockReader {
-  /** Element 0 is the last reading in nanoseconds. In a typed array, it costs no allocation. */
-  readonly time = new BigInt64Array(2);
   /** Whether time stands still during a call, so that nothing may be rounded to a nearby instant. */
   readonly exact: boolean;
   private readonly manual: BigInt64Array | undefined;
   private readonly ticks: Int32Array | undefined;
+  private readonly tickFirstSeenNs = new BigInt64Array(1);
   private tick: number = CachedClockBuffer.STOPPED;
 
   constructor(clock: ClockHandle) {
@@ -41,14 +42,14 @@ export class ClockReader {
   }
 
   read(): void {
-    if (this.manual !== undefined) this.time[Time.READ] = Atomics.load(this.manual, ManualClockBuffer.NOW_NS);
+    if (this.manual !== undefined) time[0] = Atomics.load(this.manual, ManualClockBuffer.NOW_NS);
     else if (this.ticks !== undefined) this.readWithTick(this.ticks);
-    else this.time[Time.READ] = systemNs();
+    else time[0] = readSystemNs();
   }
 
   nowNs(): bigint {
     this.read();
-    return this.time[Time.READ]!;
+    return time[0]!;
   }
 
   /** Whether this is a cached clock that has not ticked since the last reading. */
@@ -60,15 +61,14 @@ export class ClockReader {
   }
 
   private readWithTick(ticks: Int32Array): void {
-    const time = this.time;
     const tick = ticks[CachedClockBuffer.TICK]!;
-    time[Time.READ] = systemNs();
+    time[0] = readSystemNs();
     if (tick !== this.tick) {
       this.tick = tick;
-      time[Time.TICK_FIRST_SEEN] = time[Time.READ]!;
+      this.tickFirstSeenNs[0] = time[0]!;
     } else if (
       tick !== CachedClockBuffer.STOPPED &&
-      BigInt.asIntN(64, time[Time.READ]! - time[Time.TICK_FIRST_SEEN]!) > TICK_OVERDUE_NS
+      BigInt.asIntN(64, time[0]! - this.tickFirstSeenNs[0]!) > TICK_OVERDUE_NS
     ) {
       // Sends every thread to the system clock. A ticker that was only late undoes this with its next tick.
       Atomics.compareExchange(ticks, CachedClockBuffer.TICK, tick, CachedClockBuffer.STOPPED);

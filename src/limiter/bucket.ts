@@ -4,8 +4,9 @@ import { Form, Word } from '../../native-layout/table.js';
 import { divideUp, larger } from '../algorithms/fraction.js';
 import { timeAt } from '../algorithms/schedule.js';
 import { NS_PER_MS } from '../clock/duration.js';
+import { Slot } from '../table/lookup.js';
+import type { Tenants } from '../table/room.js';
 import type { Slots, Spill } from '../table/slots.js';
-import { Slot, type Tenants } from '../table/table.js';
 import type { Counters } from './counters.js';
 import { InlineForm, type Refill, Register } from './refill.js';
 
@@ -63,7 +64,7 @@ export class Bucket implements Tenants {
   }
 
   reset(): boolean {
-    return this.writeWide(0n, 0n);
+    return this.wide === undefined ? this.add(-this.used) : this.writeWide(0n, 0n);
   }
 
   /** Whole ms until the bucket is not blocked and at most `used` tokens are in use. `used` may be negative or end in a half. */
@@ -88,15 +89,20 @@ export class Bucket implements Tenants {
     return freeBound;
   }
 
-  isFree(): boolean {
+  isFree(slot: number, thorough: boolean): boolean {
     const { slots, refill } = this;
-    return slots.form() === refill.inlineForm && slots.payload() <= refill.nowSteps() && this.isCurrent();
+    if (slots.form() === refill.inlineForm) return slots.payload() <= refill.nowSteps() && this.isCurrent();
+    return thorough && slots.isLive() && slots.isUnchanged(slot) && refill.read() && this.weigh(slot) === 0;
   }
 
   weigh(slot: number): number {
-    if (!this.decode(slot) || this.msUntil(this.evictableUse()) > 0) return Number.POSITIVE_INFINITY;
-    if (this.wide === undefined) return this.owedSteps / this.refill.stepsPerToken;
-    return Number(this.wide.fullAt - this.refill.nowUnits()) / Number(TOKEN);
+    const { slots, refill } = this;
+    if (slots.form() === refill.inlineForm) {
+      const used = Math.max(0, slots.payload() - refill.nowSteps()) / refill.stepsPerToken;
+      return used <= this.evictableUse() ? used : Number.POSITIVE_INFINITY;
+    }
+    if (this.msUntilEvictable(slot) > 0) return Number.POSITIVE_INFINITY;
+    return Number(this.widened().fullAt - refill.nowUnits()) / Number(TOKEN);
   }
 
   msUntilEvictable(slot: number): number {

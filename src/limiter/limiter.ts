@@ -3,9 +3,11 @@ import type { Limit } from '../algorithms/limit.js';
 import { type Duration, durationMs, toNs } from '../clock/duration.js';
 import { ClockReader } from '../clock/reader.js';
 import { show, withCode } from '../errors.js';
-import { KeyHash } from '../table/hash.js';
+import { KeyHasher } from '../table/hash.js';
+import { BATCH, Lookup, Slot } from '../table/lookup.js';
+import { Room } from '../table/room.js';
 import { Slots } from '../table/slots.js';
-import { BATCH, Slot, Table } from '../table/table.js';
+import { Table } from '../table/table.js';
 import { checkBatch, checkKey, checkTokens, type Key } from './arguments.js';
 import { Bucket } from './bucket.js';
 import { Buckets, Refusal, Verdict } from './buckets.js';
@@ -21,7 +23,8 @@ export class Limiter {
   readonly name: string;
   /** Pass this to a worker thread, and give it to `attachLimiter` there. */
   readonly handle: LimiterHandle;
-  private readonly table: Table;
+  private readonly lookup: Lookup;
+  private readonly room: Room;
   private readonly refill: Refill;
   private readonly bucket: Bucket;
   private readonly buckets: Buckets;
@@ -36,8 +39,10 @@ export class Limiter {
     this.counters = new Counters(handle.control);
     this.refill = new Refill(new ScheduleStore(handle.control, clock), clock);
     this.bucket = new Bucket(slots, this.refill, this.counters, evicts);
-    this.table = new Table(slots, new KeyHash(seed), this.bucket);
-    this.buckets = new Buckets(this.table, slots, this.refill, this.bucket, this.counters);
+    this.lookup = new Lookup(slots, new KeyHasher(seed));
+    this.room = new Room(slots, this.bucket);
+    const table = new Table(slots, this.lookup, this.room);
+    this.buckets = new Buckets(table, slots, this.refill, this.bucket, this.counters);
   }
 
   /** The limit in force. */
@@ -51,20 +56,20 @@ export class Limiter {
   allow(key?: Key, cost = 1): boolean {
     checkKey(key);
     checkTokens('cost', cost);
-    return this.admit(this.table.find(key), cost, this.refill.clock.isRecent());
+    return this.admit(this.lookup.find(key), cost, this.refill.clock.isRecent());
   }
 
   /** `allow` on each key in order. Writes 1 or 0 for each into `out`, or into a new array, and returns that. */
   allowMany(keys: readonly Key[], out?: Uint8Array): Uint8Array {
     checkBatch(keys, out);
-    const table = this.table;
+    const lookup = this.lookup;
     const results = out ?? new Uint8Array(keys.length);
     this.refill.refresh();
     for (let from = 0; from < keys.length; from += BATCH) {
       const count = Math.min(BATCH, keys.length - from);
-      table.prepare(keys, from, count);
+      lookup.prepare(keys, from, count);
       for (let i = 0; i < count; i++) {
-        const slot = keys[from + i] === undefined ? table.find(undefined) : table.findPrepared(i);
+        const slot = keys[from + i] === undefined ? lookup.find(undefined) : lookup.findPrepared(i);
         results[from + i] = this.admit(slot, 1, true) ? 1 : 0;
       }
     }
@@ -76,7 +81,7 @@ export class Limiter {
     this.select(key, 'cost', cost);
     const taken = this.buckets.take(cost, cost);
     if (this.record(taken >= 0)) return this.admission(cost, taken);
-    return taken === Refusal.NO_ROOM ? this.crowdedOut(Math.max(1, this.table.msUntilRoom())) : this.refusal(cost);
+    return taken === Refusal.NO_ROOM ? this.crowdedOut(Math.max(1, this.room.msUntilRoom())) : this.refusal(cost);
   }
 
   /** The decision that `take` would give, except that `remaining` is what is there now. Stores and counts nothing. */
@@ -85,7 +90,7 @@ export class Limiter {
     this.buckets.open(false);
     if (!this.buckets.holds(cost)) return this.refusal(cost);
     const admission = this.admission(cost, 0);
-    const waitMs = this.bucket.slot === Slot.NONE && cost > 0 ? this.table.msUntilRoom() : 0;
+    const waitMs = this.bucket.slot === Slot.NONE && cost > 0 ? this.room.msUntilRoom() : 0;
     return waitMs > 0 ? this.crowdedOut(waitMs) : admission;
   }
 
@@ -117,14 +122,14 @@ export class Limiter {
     checkKey(key);
     const durationNs = toNs(durationMs('duration', duration));
     if (durationNs === 0n) return;
-    this.table.find(key);
+    this.lookup.find(key);
     this.store((bucket) => bucket.block(durationNs));
   }
 
   /** Makes the key as new: full, and not blocked. */
   reset(key?: Key): void {
     checkKey(key);
-    this.table.find(key);
+    this.lookup.find(key);
     this.buckets.change(false, (bucket) => bucket.reset());
   }
 
@@ -140,7 +145,7 @@ export class Limiter {
   /** With `reuse`, an admission may rest on the last reading of the clock. A refusal or a new key never does. */
   private admit(slot: number, cost: number, reuse: boolean): boolean {
     const buckets = this.buckets;
-    if (slot !== Slot.UNSEEN) {
+    if (slot !== Slot.UNKNOWN) {
       if (reuse && this.refill.store.looksCurrent() && buckets.spend(slot, cost) === Verdict.ADMITTED)
         return this.record(true);
       const verdict = buckets.decide(slot, cost);
@@ -152,7 +157,7 @@ export class Limiter {
   private select(key: Key, argument: string, tokens: number): void {
     checkKey(key);
     checkTokens(argument, tokens);
-    this.table.find(key);
+    this.lookup.find(key);
   }
 
   private record(allowed: boolean): boolean {

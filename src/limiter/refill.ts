@@ -4,7 +4,7 @@ import { type Fraction, larger, reduced } from '../algorithms/fraction.js';
 import { FRAME_STEPS } from '../algorithms/frame.js';
 import { type Schedule, unitsAt, unitsPerNs } from '../algorithms/schedule.js';
 import { NS_PER_MS } from '../clock/duration.js';
-import type { ClockReader } from '../clock/reader.js';
+import { type ClockReader, lastReading } from '../clock/reader.js';
 import { joinHalves } from '../table/slots.js';
 import type { ScheduleStore } from './schedule-store.js';
 
@@ -28,6 +28,8 @@ export const enum Register {
 // At up to 2¹⁰ steps a nanosecond, these keep the products within 63 bits, and the error under 2⁻²² of a step.
 const WINDOW_NS = 2n ** 28n;
 const FRACTION_BITS = 24n;
+
+const time = lastReading;
 
 /** Matches the form of no word, and sorts between vacant and all others. */
 export const enum InlineForm {
@@ -69,8 +71,8 @@ export class Refill {
     const { registers, clock } = this;
     clock.read();
     if (!this.store.isCurrent()) return this.reload();
-    if (clock.time[0]! >= registers[Register.WINDOW_END_NS]!) this.openWindow();
-    const elapsedNs = BigInt.asIntN(64, clock.time[0]! - registers[Register.WINDOW_START_NS]!);
+    if (time[0]! >= registers[Register.WINDOW_END_NS]!) this.openWindow();
+    const elapsedNs = BigInt.asIntN(64, time[0]! - registers[Register.WINDOW_START_NS]!);
     const fine = BigInt.asIntN(64, elapsedNs * registers[Register.SLOPE_FRACTION]!) >> 32n;
     const advance = BigInt.asIntN(
       64,
@@ -115,7 +117,7 @@ export class Refill {
   }
 
   nowNs(): bigint {
-    return this.clock.time[0]!;
+    return time[0]!;
   }
 
   /** Only while there is an `inlineForm`. */

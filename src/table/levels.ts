@@ -56,3 +56,8 @@ export function planLevels(maxKeys: number): Level[] {
     levels.push(new Level(levels.length, levels.at(-1)?.end ?? Prelude.BYTES / 8, sets));
   return levels;
 }
+
+/** Where in a set a key tries first, in words. */
+export function homeOffset(low: number): number {
+  return (low >>> 29) << 1;
+}

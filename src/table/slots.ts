@@ -3,15 +3,31 @@ import { Form, Half, Prelude, SlotOf, Word } from '../../native-layout/table.js'
 import { growTo } from './growth.js';
 import { Heap } from './heap.js';
 import type { Level } from './levels.js';
-import { seenWord, seenWordHalves } from './seen.js';
+import { keyHashHalves, seenWord, seenWordHalves } from './scratch.js';
 
 const seen = seenWord;
 const seenHalves = seenWordHalves;
+const hash = keyHashHalves;
+const keyWord = new BigInt64Array(1);
+const keyHalves = new Int32Array(keyWord.buffer);
 
 export type Spill = RecordOf<typeof BUCKET_RECORD>;
 
 export function joinHalves(high: number, low: number): number {
   return high * 2 ** 32 + (low >>> 0);
+}
+
+/** The high half of the key word that makes the seen word the selected key's: the generations must agree. */
+function ownKeyHigh(): number {
+  return (seenHalves[Half.HIGH]! & Word.GENERATION_MASK) | (hash[Half.HIGH]! & Word.FINGERPRINT_MASK);
+}
+
+function isOwn(): boolean {
+  return keyHalves[Half.LOW] === hash[Half.LOW] && keyHalves[Half.HIGH] === ownKeyHigh();
+}
+
+function fenceIndex(): number {
+  return Prelude.FENCES + (hash[Half.LOW]! & (Prelude.FENCE_COUNT - 1));
 }
 
 /**
@@ -36,23 +52,9 @@ export class Slots {
     this.loadDepth();
   }
 
-  /**
-   * One bit for each slot of a set whose key word has this low half, by plain reads. Written out and free of branches,
-   * because the processor cannot predict where a key lies.
-   */
-  matches(first: number, low: number): number {
-    const halves = this.halves;
-    const at = (first + SlotOf.KEY) << 1;
-    return (
-      +(halves[at] === low) |
-      (+(halves[at | 4] === low) << 1) |
-      (+(halves[at | 8] === low) << 2) |
-      (+(halves[at | 12] === low) << 3) |
-      (+(halves[at | 16] === low) << 4) |
-      (+(halves[at | 20] === low) << 5) |
-      (+(halves[at | 24] === low) << 6) |
-      (+(halves[at | 28] === low) << 7)
-    );
+  /** Whether a slot's key word has this low half, by a plain read. */
+  mayBe(slot: number, low: number): boolean {
+    return this.halves[(slot | SlotOf.KEY) << 1] === low;
   }
 
   loadDepth(): number {
@@ -86,6 +88,37 @@ export class Slots {
     seen[0] = Atomics.load(this.words, slot);
   }
 
+  /** Glances at a slot, and says whether it looks like the selected key's. */
+  glanceIfOwn(slot: number): boolean {
+    const words = this.words;
+    seen[0] = words[slot]!;
+    keyWord[0] = words[slot | SlotOf.KEY]!;
+    return isOwn();
+  }
+
+  /** Loads a slot, and says whether it is the selected key's. */
+  loadIfOwn(slot: number): boolean {
+    this.load(slot);
+    keyWord[0] = Atomics.load(this.words, slot | SlotOf.KEY);
+    return isOwn() && this.form() !== Form.VACANT;
+  }
+
+  /** Names the selected key in a slot that this thread has just turned over. False if the key word has changed. */
+  rename(slot: number, previous: bigint): boolean {
+    const own = BigInt.asIntN(64, (BigInt(ownKeyHigh() | 0) << 32n) + BigInt(hash[Half.LOW]! >>> 0));
+    // A CAS, so that a claimer who was paused here cannot rename a later tenant.
+    return Atomics.compareExchange(this.words, slot | SlotOf.KEY, previous, own) === previous;
+  }
+
+  loadFence(): number {
+    return Atomics.load(this.halves, fenceIndex());
+  }
+
+  /** Returns the value before. All threads' work on one key is ordered by this word. */
+  crossFence(): number {
+    return Atomics.add(this.halves, fenceIndex(), Prelude.FENCE_STEP);
+  }
+
   isUnchanged(slot: number): boolean {
     return Atomics.load(this.words, slot) === seen[0];
   }
@@ -94,7 +127,12 @@ export class Slots {
     return seenHalves[Half.HIGH]! & Word.FORM_MASK;
   }
 
-  generation(): number {
+  /** Whether the seen word holds a bucket. */
+  isLive(): boolean {
+    return this.form() > Form.PENDING;
+  }
+
+  private generation(): number {
     return seenHalves[Half.HIGH]! & Word.GENERATION_MASK;
   }
 

@@ -1,25 +1,30 @@
 // Simpler protocols that are wrong, as edits to the source, each with a scenario that shows it.
 
 const TABLE = 'table/table.ts';
+const ROOM = 'table/room.ts';
 const SLOTS = 'table/slots.ts';
 const BUCKETS = 'limiter/buckets.ts';
 const STORE = 'limiter/schedule-store.ts';
 
-const TURN_OVER = 'if (!slots.turnOver(slot, Form.PENDING, deadlineMs)) return false;';
-const NAME_SLOT = 'Atomics.compareExchange(slots.words, slot + SlotOf.KEY, previousKey, ownKey)';
-const SETTLED = 'if (slot === this.rememberedSlot && seen[0] === this.remembered[0]) return slot;';
-
 export const SHORTCUTS = {
   'no pass after claiming': {
     scenario: 'two first touches',
-    edits: [
-      [TABLE, 'this.claimFree();', 'this.claimFree(); if (this.rememberedSlot >= 0) return this.rememberedSlot;'],
-    ],
+    edits: [[TABLE, ' && this.isUnopposed()', '']],
   },
   'plain reads in the pass, with no fence': {
     scenario: 'two first touches',
-    edits: [[TABLE, 'Atomics.add(slots.halves,', 'void (slots.halves,']],
+    edits: [[SLOTS, 'Atomics.add(this.halves, fenceIndex(), Prelude.FENCE_STEP)', '-1']],
     stale: true,
+  },
+  'the fence loaded after the search': {
+    scenario: 'two first touches',
+    edits: [
+      [
+        'table/lookup.ts',
+        'this.clearAtFence = fence;',
+        'this.clearAtFence = fence === NO_FENCE ? fence : slots.loadFence();',
+      ],
+    ],
   },
   'the lowest slot wins, without cancelling': {
     scenario: 'two first touches',
@@ -27,41 +32,45 @@ export const SHORTCUTS = {
   },
   'adopting a pending slot after one pass': {
     scenario: 'a first touch finds a claim that is newer than its pass',
-    edits: [[TABLE, SETTLED, 'return slot;']],
+    edits: [[TABLE, 'if (slot === before && seen[0] === wordBefore) return slot;', 'return slot;']],
   },
   'depth cached across the claim': {
     scenario: 'first touches while a slot comes free and a level opens',
     edits: [
-      [
-        TABLE,
-        'const depth = slots.loadDepth();',
-        'const depth = this.rememberedSlot >= 0 ? slots.depth : slots.loadDepth();',
-      ],
+      [TABLE, 'const depth = slots.loadDepth();', 'const depth = slots.depth;'],
+      [TABLE, ' && slots.loadDepth() === searchedDepth', ''],
+      [ROOM, '    tenants.refresh();\n    const slot', 'slots.loadDepth(); tenants.refresh(); const slot'],
     ],
   },
   "waiting for a rival's pending slot": {
     scenario: 'two first touches',
-    edits: [[TABLE, `${SETTLED}\n      this.remember(slot);`, SETTLED]],
+    edits: [[TABLE, 'before = slot;', 'before = claimed;']],
   },
   'the key word written before the state word': {
     scenario: 'two keys after one slot',
     edits: [
-      [TABLE, TURN_OVER, ''],
-      [TABLE, 'BigInt(this.keyHigh() | 0)', 'BigInt((this.keyHigh() + Word.ONE_GENERATION) | 0)'],
       [
-        TABLE,
-        `${NAME_SLOT} === previousKey`,
-        `${NAME_SLOT} === previousKey && slots.turnOver(slot, Form.PENDING, deadlineMs)`,
+        ROOM,
+        'if (!slots.turnOver(slot, Form.PENDING, deadlineMs))',
+        'if (!slots.rename(slot, previousKey) || !slots.turnOver(slot, Form.PENDING, deadlineMs))',
       ],
+      [ROOM, 'if (slots.rename(slot, previousKey)) return slot;', 'return slot;'],
+      [SLOTS, 'BigInt(ownKeyHigh() | 0)', 'BigInt((ownKeyHigh() + Word.ONE_GENERATION) | 0)'],
     ],
   },
   'the key word written without CAS': {
     scenario: 'first touches while a level opens',
-    edits: [[TABLE, NAME_SLOT, '(Atomics.store(slots.words, slot + SlotOf.KEY, ownKey), previousKey)']],
+    edits: [
+      [
+        SLOTS,
+        'Atomics.compareExchange(this.words, slot | SlotOf.KEY, previous, own) === previous',
+        'Atomics.store(this.words, slot | SlotOf.KEY, own) === own',
+      ],
+    ],
   },
   'no generation in the key word': {
     scenario: 'a full bucket comes back to life while its slot is taken',
-    edits: [[TABLE, '(seenHalves[Half.HIGH]! & Word.GENERATION_MASK) | ', '']],
+    edits: [[SLOTS, '(seenHalves[Half.HIGH]! & Word.GENERATION_MASK) | (hash', '(hash']],
   },
   'no generation in the state word': {
     scenario: 'a slot changes hands and its word comes back the same',
@@ -79,7 +88,7 @@ export const SHORTCUTS = {
     edits: [[BUCKETS, 'if (!this.refill.read()) return Verdict.UNDECIDED;', '']],
   },
   'claims that expire at once': {
-    edits: [[TABLE, 'const CLAIM_MS = 10;', 'const CLAIM_MS = 0;']],
+    edits: [[ROOM, 'const CLAIM_MS = 10;', 'const CLAIM_MS = 0;']],
     scenario: 'the last slot',
     livelock: true,
   },

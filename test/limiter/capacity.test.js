@@ -64,6 +64,17 @@ test('the records of blocks are reused', () => {
   expect(limiter.handle.control.byteLength).toBe(size);
 });
 
+test('ended blocks give their slots back even while other slots are vacant', () => {
+  const { clock, limiter } = onManualClock({ rate: 1, burst: 1 });
+  flood(limiter, 'opens the second level', 40_000);
+  for (const key of keysFrom('k', 300_000)) {
+    limiter.block(key, 1);
+    clock.advance(1);
+  }
+  // The first level has 32,768 slots, and a record takes 48 bytes.
+  expect(limiter.handle.control.byteLength).toBeLessThan(2e6);
+});
+
 describe.each(['evict', 'refuse'])('whenFull: %s', (whenFull) => {
   test('no flood frees a key that is blocked or less than half full', () => {
     const { limiter } = onManualClock({ burst: 10, maxKeys: 64, whenFull });

@@ -1,12 +1,13 @@
 import { expect, test } from 'vitest';
-import { KeyHash } from '../../src/table/hash.js';
+import { KeyHasher } from '../../src/table/hash.js';
+import { keyHashHalves } from '../../src/table/scratch.js';
 import { keysFrom } from '../support/limiters.js';
 
 function hasher(seed) {
-  const hash = new KeyHash(new Uint8Array(32).fill(seed));
+  const hash = new KeyHasher(new Uint8Array(32).fill(seed));
   return (key) => {
     hash.compute(key);
-    return [hash.high, hash.low];
+    return [keyHashHalves[1], keyHashHalves[0]];
   };
 }
 
