@@ -28,6 +28,12 @@ export const JOBS = {
   'keys of 200 characters': { limit: LIVE, keys: 1e4, prefix: 'k'.repeat(187), contenders: ['allow', 'hitlimit'] },
   'keys beyond Latin': { limit: LIVE, keys: 1e4, prefix: '用户:', contenders: ['allow', 'hitlimit'] },
   'flood of 2,000,000 new keys': { limit: LIVE, flood: 2e6, contenders: ['allow', 'allowMany', ...PEERS] },
+  'the same flood, collector included': {
+    limit: LIVE,
+    flood: 2e6,
+    withCollector: true,
+    contenders: ['allow', ...PEERS],
+  },
   'flood past maxKeys': {
     limit: { ...LIVE, maxKeys: 1e5 },
     prefill: 5e5,

@@ -6,6 +6,8 @@ const BATCH = 1000;
 const TIMED_CALLS = 200_000;
 const now = process.hrtime.bigint;
 
+export const NO_LIMITER = { call: () => true };
+
 export function percentiles(samples) {
   samples.sort();
   const at = (share) => samples[Math.floor(share * samples.length)];
@@ -110,6 +112,24 @@ export async function measure(contender, job, meet = () => {}) {
   const latency = contender.batch ? {} : await driver.latencyNs(meanNs > 3000 ? 10 * BATCH : TIMED_CALLS);
   driver.verify();
   return { meanNs, ...latency };
+}
+
+/**
+ * Most collections strike while keys are being made, which `measure` leaves untimed. This times the whole loop, and
+ * takes off the same loop with no limiter, so a contender pays for the collector's work on what it keeps.
+ */
+export async function measureWithCollector(contender, job) {
+  const loopNs = async (subject) => {
+    const driver = new Driver(subject, job);
+    const start = now();
+    await driver.runUntimed(job.flood);
+    const elapsedNs = Number(now() - start);
+    driver.verify();
+    return elapsedNs / job.flood;
+  };
+  await loopNs(NO_LIMITER);
+  const emptyNs = await loopNs(NO_LIMITER);
+  return { meanNs: (await loopNs(contender)) - emptyNs };
 }
 
 /** One result for callers that ran side by side: their joint rate, and the worst of their percentiles. */

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { limiterFor } from './contenders.js';
-import { Driver } from './measure.js';
+import { Driver, NO_LIMITER } from './measure.js';
 
 /** Resident bytes, once the collector has given back all that it will. */
 async function residentBytes() {
@@ -15,7 +15,7 @@ async function residentBytes() {
 export async function measureBytesPerKey(contender, job) {
   const driver = new Driver(contender, job);
   // Making keys grows the young generation, which belongs to no contender.
-  const idle = new Driver({ call: () => true }, job);
+  const idle = new Driver(NO_LIMITER, job);
   await idle.runUntimed(1e6);
   const before = await residentBytes();
   await driver.runUntimed(job.keys);

@@ -2,7 +2,7 @@
 
 import { CONTENDERS } from './contenders.js';
 import { JOBS } from './jobs.js';
-import { measure } from './measure.js';
+import { measure, measureWithCollector } from './measure.js';
 import { measureBytesPerKey, measureIdleMegabytes } from './memory.js';
 import { measureThreads } from './threads.js';
 
@@ -12,9 +12,12 @@ async function run(job, name) {
   if (name.endsWith('in flight')) return (await import('./cluster.js')).measureCluster(job, count);
   if (job.limiters) return measureIdleMegabytes(job);
   const contender = await CONTENDERS[name](job.limit);
+  if (job.withCollector) return measureWithCollector(contender, job);
   return job.unit ? measureBytesPerKey(contender, job) : measure(contender, job);
 }
 
-const result = await run(JOBS[process.argv[2]], process.argv[3]);
+const [job, contender] = process.argv.slice(2);
+if (!JOBS[job]?.contenders.includes(contender)) throw new Error(`bench/jobs.js has no row '${job}: ${contender}'`);
+const result = await run(JOBS[job], contender);
 // Some peers leave timers running.
 process.stdout.write(`${JSON.stringify(result)}\n`, () => process.exit());

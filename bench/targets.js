@@ -21,6 +21,7 @@ export function targets(of) {
     ['10,000 keys, among 1,000 limiters', lead('10,000 keys', crowded, PEERS), '≥', 1.3],
     ['1,000,000 keys, speed over the fastest peer', lead('1,000,000 keys', 'allow', PEERS), '≥', 3],
     ['Flood, speed over the fastest peer', lead('flood of 2,000,000 new keys', 'allow', PEERS), '≥', 2],
+    ['Flood, collector included', lead('the same flood, collector included', 'allow', PEERS), '≥', 2],
     ['Refusal time over admission time, no key', allow('refusals, no key') / allow('no key'), '≤', 1],
     ['Refusal time over admission time, 10,000 keys', allow('refusals, 10,000 keys') / allow('10,000 keys'), '≤', 1],
     [

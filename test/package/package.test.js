@@ -1,0 +1,120 @@
+import { execFile } from 'node:child_process';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { build } from 'esbuild';
+import { afterAll, expect, test } from 'vitest';
+import { sum } from '../support/limiters.js';
+
+const root = fileURLToPath(new URL('../..', import.meta.url));
+const run = (command, args, cwd) =>
+  promisify(execFile)(command, args, {
+    cwd,
+    timeout: 60_000,
+    env: { ...process.env, FORCE_COLOR: '0', NO_COLOR: undefined },
+  });
+
+// An application with the packed tarball in its node_modules.
+const app = mkdtempSync(join(tmpdir(), 'tokenwell-'));
+afterAll(() => rmSync(app, { recursive: true }));
+const installed = join(app, 'node_modules', 'tokenwell');
+mkdirSync(installed, { recursive: true });
+await run('npm', ['pack', '--ignore-scripts', '--pack-destination', app], root);
+const tarball = readdirSync(app).find((name) => name.endsWith('.tgz'));
+await run('tar', ['-xzf', tarball, '--strip-components=1', '-C', installed], app);
+for (const name of ['ms', '@types']) symlinkSync(join(root, 'node_modules', name), join(app, 'node_modules', name));
+
+async function runScript(name, text) {
+  writeFileSync(join(app, name), text);
+  return run(process.execPath, [name], app);
+}
+
+const USE = `
+  const limiter = createLimiter({ rate: 1, per: '1h', burst: 1, clock: cachedClock() });
+  console.log(limiter.allow('k'), limiter.allow('k'));`;
+
+test.each([
+  ['import', 'app.mjs', "import { cachedClock, createLimiter } from 'tokenwell';"],
+  ['require', 'app.cjs', "const { cachedClock, createLimiter } = require('tokenwell');"],
+])('%s works, and an hourly limiter that is never closed lets the process exit', async (_, name, load) => {
+  expect(await runScript(name, load + USE)).toEqual({ stdout: 'true false\n', stderr: '' });
+});
+
+test('the package bundles without warnings, ticker included', async () => {
+  const contents = `import { cachedClock, createLimiter } from 'tokenwell';${USE}
+    while (Atomics.load(new Int32Array(cachedClock().buffer), 0) === 0) await new Promise((done) => setTimeout(done, 1));`;
+  const options = { bundle: true, platform: 'node', format: 'esm', write: false };
+  const { warnings, outputFiles } = await build({ stdin: { contents, resolveDir: app }, ...options });
+  expect(warnings).toEqual([]);
+  expect((await runScript('bundle.mjs', outputFiles[0].text)).stdout).toBe('true false\n');
+});
+
+test('the types serve a strict project that compiles files in isolation', async () => {
+  writeFileSync(
+    join(app, 'typed.mts'),
+    `import { attachLimiter, createLimiter, type Decision, manualClock } from 'tokenwell';
+    const limiter = attachLimiter(createLimiter({ rate: 1, burst: 1, clock: manualClock() }).handle);
+    export const decision: Decision = limiter.take('k', 2);
+    // @ts-expect-error a key is a string
+    limiter.allow(5);`,
+  );
+  const flags = '--noEmit --strict --verbatimModuleSyntax --module nodenext --target es2022 --types node'.split(' ');
+  const tsc = join(root, 'node_modules/typescript/bin/tsc');
+  expect((await run(process.execPath, [tsc, ...flags, 'typed.mts'], app)).stdout).toBe('');
+});
+
+test('a handle sent to another process is refused there', async () => {
+  const { stdout } = await runScript(
+    'fork.mjs',
+    `import { fork } from 'node:child_process';
+    import { attachLimiter, createLimiter } from 'tokenwell';
+    if (process.send === undefined) fork(process.argv[1]).send(createLimiter({ rate: 1, burst: 1 }).handle);
+    else process.once('message', (handle) => {
+      try { attachLimiter(handle); } catch (error) { console.log(error.code); }
+    });`,
+  );
+  expect(stdout).toBe('TOKENWELL_BAD_HANDLE\n');
+});
+
+test('a process can make and drop limiters without end, and spawn while it holds many', async () => {
+  const { stdout } = await runScript(
+    'many.mjs',
+    `import { execFileSync } from 'node:child_process';
+    import { createLimiter } from 'tokenwell';
+    const create = () => createLimiter({ rate: 1, burst: 1 });
+    let passed = 0;
+    for (let i = 0; i < 40_000; i++) if (create().allow('k')) passed++;
+    const held = Array.from({ length: 1000 }, create);
+    console.log(passed, String(execFileSync(process.execPath, ['-p', held.length])).trim());`,
+  );
+  expect(stdout).toBe('40000 1000\n');
+});
+
+const pages = [
+  'README.md',
+  ...readdirSync(join(root, 'docs')).flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : [])),
+];
+const snippets = pages.flatMap((page) =>
+  [...readFileSync(join(root, page), 'utf8').matchAll(/```js\n(.*?)```/gs)].map(([, code], index) => [
+    page,
+    index,
+    code,
+  ]),
+);
+
+test.each(snippets)('%s: example %d prints what its comments say', async (_, __, code) => {
+  const promised = [...code.matchAll(/console\.log\(.*\/\/ (.*)/g)].map(([, text]) => `${text}\n`).join('');
+  expect(promised).not.toBe('');
+  expect((await runScript('snippet.mjs', code)).stdout).toBe(promised);
+});
+
+test('the pool example grants at least the bursts and at most the limit', async () => {
+  const { stdout } = await run(process.execPath, ['docs/examples/pool.js', '0.5'], root);
+  const numbers = (pattern) => [...stdout.matchAll(pattern)].map(([, digits]) => Number(digits.replaceAll(',', '')));
+  const [total] = numbers(/total granted: +([\d,]+)/g);
+  expect(sum(numbers(/thread \d+: granted ([\d,]+),/g))).toBe(total);
+  expect(total).toBeGreaterThan(100 * 500);
+  expect(total).toBeLessThanOrEqual(numbers(/theoretical limit: +([\d,]+)/g)[0]);
+});
