@@ -68,6 +68,12 @@ export const JOBS = {
       'attachLimiter',
     ],
   },
+  'a new frame at 1,000,000 keys': {
+    limit: { rate: 1, perMs: 1000, burst: 1000 },
+    keys: 1e6,
+    unit: 'ms',
+    contenders: ['all full', 'all live'],
+  },
   'memory at 1,000,000 keys': { limit: LIVE, keys: 1e6, unit: 'B a key', contenders: ['allow', ...PEERS] },
   'memory of 1,000 idle limiters': { limit: LIVE, limiters: 1000, unit: 'MB', contenders: ['allow'] },
 };

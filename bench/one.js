@@ -1,6 +1,7 @@
 // Runs one contender on one job, and prints the result as JSON. Usage: node --expose-gc bench/one.js JOB CONTENDER
 
 import { CONTENDERS } from './contenders.js';
+import { measureNewFrameMs } from './frames.js';
 import { JOBS } from './jobs.js';
 import { measure, measureWithCollector } from './measure.js';
 import { measureBytesPerKey, measureIdleMegabytes } from './memory.js';
@@ -10,6 +11,7 @@ async function run(job, name) {
   const count = Number(/\d+/.exec(name));
   if (/threads?$/.test(name)) return measureThreads(job, count);
   if (name.endsWith('in flight')) return (await import('./cluster.js')).measureCluster(job, count);
+  if (job.unit === 'ms') return measureNewFrameMs(job, name === 'all live');
   if (job.limiters) return measureIdleMegabytes(job);
   const contender = await CONTENDERS[name](job.limit);
   if (job.withCollector) return measureWithCollector(contender, job);

@@ -69,7 +69,7 @@ printTable(
     ]),
 );
 printTable(
-  ['Job', 'Contender', 'Resident memory'],
+  ['Job', 'Contender', 'Amount'],
   rows
     .filter(({ job }) => JOBS[job].unit)
     .map((row, ...rest) => [...labels(row, ...rest), `${rounded(median(row, 'amount'))} ${JOBS[row.job].unit}`]),

@@ -71,7 +71,7 @@ export const GROWTH_LEVELS: readonly number[] = [2 ** 12, 2 ** 16, 2 ** 17, 2 **
 /** After those comes a level with this many of the remaining keys to a set. */
 export const KEYS_PER_SET = 4;
 
-/** Last come levels that catch its overflow, this many times smaller than it. */
+/** Last come levels that catch its overflow, this many times smaller than it, plus its square root. */
 export const CATCH_LEVELS: readonly number[] = [16, 64];
 
 /** Every level's number of sets is rounded up to this many significant bits, so that 32-bit arithmetic can pick one. */

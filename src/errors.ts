@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 
-export type ErrorCode = 'TOKENWELL_BAD_HANDLE' | 'TOKENWELL_TABLE_FULL' | 'TOKENWELL_UNSUPPORTED_PLATFORM';
+export type ErrorCode =
+  'TOKENWELL_BAD_HANDLE' | 'TOKENWELL_TABLE_FULL' | 'TOKENWELL_TOO_MANY_LIMITERS' | 'TOKENWELL_UNSUPPORTED_PLATFORM';
 
 export function withCode<E extends Error>(code: ErrorCode, error: E): E & { code: ErrorCode } {
   return Object.assign(error, { code });

@@ -16,7 +16,7 @@ const enum StepNs {
   /** A new frame aims at the time that one call takes. */
   PREFERRED = 32,
   /** An update keeps the frame while its step stays between these two. */
-  SHORTEST = 0.25,
+  SHORTEST = 1 / 1024,
   LONGEST = 1000,
   /** A huge, slow bucket gets longer steps so that it fits in a word, but only up to this. */
   LONGEST_TO_FIT = 1e6,

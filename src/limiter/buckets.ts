@@ -1,8 +1,5 @@
 import { Counter } from '../../native-layout/control.js';
-import { Change } from '../../native-layout/records.js';
-import { Form, Half, Word } from '../../native-layout/table.js';
-import { suits } from '../algorithms/frame.js';
-import type { Limit } from '../algorithms/limit.js';
+import { Half, Word } from '../../native-layout/table.js';
 import { Slot } from '../table/lookup.js';
 import { seenWord, seenWordHalves } from '../table/scratch.js';
 import type { Slots } from '../table/slots.js';
@@ -10,6 +7,7 @@ import type { Table } from '../table/table.js';
 import type { Bucket } from './bucket.js';
 import type { Counters } from './counters.js';
 import { type Refill, Register } from './refill.js';
+import type { Updater } from './updater.js';
 
 export const enum Verdict {
   ADMITTED,
@@ -28,18 +26,19 @@ const seenHalves = seenWordHalves;
 /** A choice between two BigInts would allocate; a store here does not. */
 const next = new BigInt64Array(new ArrayBuffer(8));
 
-/** The CAS loops. Each works on the key that the table last selected, and leaves `bucket` as it was before the write. */
+/** The CAS loops. Each works on the key that the lookup last selected, and leaves `bucket` as it was before the write. */
 export class Buckets {
   constructor(
     private readonly table: Table,
     private readonly slots: Slots,
     private readonly refill: Refill,
     private readonly bucket: Bucket,
+    private readonly updater: Updater,
     private readonly counters: Counters,
   ) {}
 
   /**
-   * The short way for `allow`: one try on a word that the table glanced at. Any earlier reading of the refill clock is
+   * The short way for `allow`: one try on a word that the lookup glanced at. Any earlier reading of the refill clock is
    * safe for an admission, because a live word is never below the reading at which it was written.
    */
   spend(slot: number, cost: number): Verdict {
@@ -110,51 +109,9 @@ export class Buckets {
       const slot = insert ? table.acquire() : table.locate();
       // The clock is read after the word, or a key could start afresh at a time already spent.
       if (!refill.read()) continue;
-      if (refill.exhausted) this.update((limit) => limit);
+      if (refill.exhausted) this.updater.renewFrame();
       else if (this.bucket.decode(slot)) return;
     }
-  }
-
-  /** Replaces the limit with `revise` of the one in force, and renews the frame if it must. */
-  update(revise: (limit: Limit) => Limit): void {
-    const refill = this.refill;
-    for (;;) {
-      refill.reload();
-      refill.refresh();
-      const schedule = refill.schedule;
-      const next = revise(schedule);
-      const keepsFrame = !refill.exhausted && suits(refill.stepsPerToken, next, refill.clock.exact);
-      if (keepsFrame && next === schedule) return;
-      if (!keepsFrame && !this.retirePreviousFrame()) continue;
-      if (refill.store.propose(refill.schedule, next, keepsFrame ? Change.SAME_FRAME : Change.NEW_FRAME)) {
-        refill.reload();
-        return;
-      }
-    }
-  }
-
-  /**
-   * Rewrites every word that is not inline in the current frame. After that no word needs the previous frame, and no
-   * paused CAS that was prepared in it can land. False if the schedule changed meanwhile.
-   */
-  private retirePreviousFrame(): boolean {
-    const { slots, refill, bucket } = this;
-    const frameForm = refill.frameForm();
-    let current = true;
-    slots.forEach((slot) => {
-      while (current) {
-        slots.load(slot);
-        const form = slots.form();
-        if (form === Form.VACANT || form === frameForm) return;
-        current = refill.store.isCurrent();
-        if (
-          current &&
-          (form === Form.PENDING ? slots.turnOver(slot, Form.VACANT, 0) : bucket.decode(slot) && bucket.add(0))
-        )
-          return;
-      }
-    });
-    return current;
   }
 
   private noRoom(): Refusal {

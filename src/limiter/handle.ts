@@ -6,6 +6,7 @@ import { Form, Half, Prelude, SlotOf } from '../../native-layout/table.js';
 import { type ClockHandle, ClockReader, isClock } from '../clock/reader.js';
 import { show, withCode } from '../errors.js';
 import { type Level, planLevels } from '../table/levels.js';
+import { checkMappings } from './mappings.js';
 import type { Settings } from './options.js';
 import { ScheduleStore } from './schedule-store.js';
 
@@ -37,6 +38,7 @@ export function allocate({ name, limit, maxKeys, evicts, clock }: Settings): Lim
   if (endianness() !== 'LE') {
     throw withCode('TOKENWELL_UNSUPPORTED_PLATFORM', new Error('tokenwell needs a little-endian processor'));
   }
+  checkMappings();
   const levels = planLevels(maxKeys);
   const words = levels.at(-1)!.end;
   const table = new SharedArrayBuffer(levels[0]!.end * 8, { maxByteLength: words * 8 });

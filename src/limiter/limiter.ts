@@ -17,6 +17,7 @@ import { allocate, type LimiterHandle, readHeader } from './handle.js';
 import { type LimiterOptions, type LimitUpdate, parseOptions, parseUpdate } from './options.js';
 import { Refill } from './refill.js';
 import { ScheduleStore } from './schedule-store.js';
+import { Updater } from './updater.js';
 
 /** One thread's way into buckets that all threads share. */
 export class Limiter {
@@ -28,6 +29,7 @@ export class Limiter {
   private readonly refill: Refill;
   private readonly bucket: Bucket;
   private readonly buckets: Buckets;
+  private readonly updater: Updater;
   private readonly counters: Counters;
 
   constructor(handle: LimiterHandle) {
@@ -42,7 +44,8 @@ export class Limiter {
     this.lookup = new Lookup(slots, new KeyHasher(seed));
     this.room = new Room(slots, this.bucket);
     const table = new Table(slots, this.lookup, this.room);
-    this.buckets = new Buckets(table, slots, this.refill, this.bucket, this.counters);
+    this.updater = new Updater(slots, this.refill, this.bucket);
+    this.buckets = new Buckets(table, slots, this.refill, this.bucket, this.updater, this.counters);
   }
 
   /** The limit in force. */
@@ -135,7 +138,7 @@ export class Limiter {
 
   /** Changes the limit for all threads and keys. Tokens already used stay used. */
   update(update: LimitUpdate): void {
-    this.buckets.update(parseUpdate(update));
+    this.updater.update(parseUpdate(update));
   }
 
   stats(): Stats {

@@ -16,8 +16,11 @@ function planSets(maxKeys: number): number[] {
     sizes.push(sets);
     keys *= overflowShare(keys / sets);
   }
-  const main = Math.ceil(keys / KEYS_PER_SET);
-  return [...sizes, main, ...CATCH_LEVELS.map((divisor) => Math.ceil(main / divisor))];
+  // The formula is for steady traffic. Keys that come and go in waves overflow more.
+  const main = Math.ceil(Math.min(maxKeys, keys + maxKeys / 32) / KEYS_PER_SET);
+  // The root is for chance: the overflow of a small level strays far from its mean.
+  const margin = Math.floor(Math.sqrt(main - 1));
+  return [...sizes, main, ...CATCH_LEVELS.map((divisor) => Math.ceil(main / divisor) + margin)];
 }
 
 const HASH_BITS = 28;
@@ -30,22 +33,21 @@ export class Level {
   /** It has `factor × 2^(HASH_BITS - shift)` sets. */
   private readonly factor: number;
   private readonly shift: number;
+  /** Unrelated between levels, so that keys which share a set in two of them still part in the third. */
+  private readonly salt: number;
 
-  constructor(
-    private readonly index: number,
-    start: number,
-    leastSets: number,
-  ) {
+  constructor(index: number, start: number, leastSets: number) {
     const exponent = Math.max(0, 32 - Math.clz32(leastSets) - SIZE_BITS);
     this.factor = ((leastSets - 1) >> exponent) + 1;
     this.shift = HASH_BITS - exponent;
+    this.salt = Number(BigInt.asIntN(31, 0x9e3779b1n ** BigInt(index + 1))) | 0;
     this.start = start;
     this.end = start + (this.factor << exponent) * SetOf.WORDS;
   }
 
   /** The first slot of a key's set. */
   setOf(high: number, low: number): number {
-    const hash = (high + Math.imul(this.index, low)) >>> 4;
+    const hash = (high + Math.imul(this.salt, low)) >>> 4;
     return (this.start + ((Math.imul(hash, this.factor) >>> this.shift) << 4)) | 0;
   }
 }

@@ -72,11 +72,13 @@ export class Slots {
     return true;
   }
 
-  /** Visits the common slot and every slot of the open levels. */
-  forEach(visit: (slot: number) => void): void {
-    visit(Prelude.COMMON_SLOT);
+  /** Visits the common slot and every slot of the open levels, for as long as `visit` returns true. */
+  every(visit: (slot: number) => boolean): boolean {
     const end = this.levels[this.loadDepth() - 1]!.end;
-    for (let slot = Prelude.BYTES / 8; slot < end; slot += SlotOf.WORDS) visit(slot);
+    for (let slot = Prelude.BYTES / 8; slot < end; slot += SlotOf.WORDS) {
+      if (!visit(slot)) return false;
+    }
+    return visit(Prelude.COMMON_SLOT);
   }
 
   /** A plain read, which may be stale or torn. It is good only as what a CAS expects, or once `isUnchanged`. */

@@ -15,6 +15,6 @@ test.each(Object.entries(SCENARIOS))('every schedule is linearizable: %s', (_, s
 test.each(['the last slot', 'two first touches', 'two keys after one slot', 'two updates'])(
   'threads that take turns both finish: %s',
   (name) => {
-    expect(() => alternate(new World(load, SCENARIOS[name], false), name === 'two updates' ? 4 : 12)).not.toThrow();
+    expect(() => alternate(new World(load, SCENARIOS[name], false))).not.toThrow();
   },
 );

@@ -45,8 +45,8 @@ export const SCENARIOS = {
   'a first touch finds a claim that is newer than its pass': {
     limit: ONE,
     fillers: 6,
-    before: [allow('b')],
-    threads: [[allow('a')], [allow('a')], [['reset', 'b'], allow('a')]],
+    before: [allow('b'), allow('c')],
+    threads: [[allow('a')], [['reset', 'b'], allow('a')], [['reset', 'c'], allow('a')]],
     preemptions: 3,
   },
   'two keys after one slot': {
@@ -161,6 +161,12 @@ export const SCENARIOS = {
       [allow('a'), allow('b')],
       [update({ rate: 1000, burst: HUGE }), update({ rate: 1, burst: 4 })],
     ],
+    preemptions: 2,
+  },
+  'a full bucket comes back to life while a new frame clears it': {
+    limit: FOUR,
+    before: [allow('a'), update({ rate: 1000, burst: HUGE }), advance(1000)],
+    threads: [[allow('a', 3)], [update({ rate: 1, burst: 4 })]],
     preemptions: 2,
   },
   'the last slot': {

@@ -1,4 +1,7 @@
 import { hash } from 'node:crypto';
+import { NEVER } from './thread.js';
+
+const afterSteps = (steps) => () => steps-- === 0;
 
 /** Checks every schedule that stops a running thread at most `preemptions` times. Returns the number of states. */
 export function explore(world, preemptions) {
@@ -10,9 +13,13 @@ export function explore(world, preemptions) {
     world.check();
     for (const thread of world.threads) {
       if (thread.done || thread === stopped) continue;
-      world.attempt(thread, Number.POSITIVE_INFINITY, () => visit(left));
+      world.attempt(thread, NEVER, () => visit(left));
       if (left === 0) continue;
-      for (let steps = 1; !world.attempt(thread, steps, (done) => done || visit(left - 1, thread)); steps++);
+      for (
+        let steps = 1;
+        !world.attempt(thread, afterSteps(steps), (done) => done || visit(left - 1, thread));
+        steps++
+      );
     }
   };
   // A search finds which words are written. Shallow ones find most; the last must have known them all.
@@ -24,15 +31,22 @@ export function explore(world, preemptions) {
   }
 }
 
-/** Lets two threads take turns of every length up to `longest` until both are done: the schedules that can livelock. */
-export function alternate(world, longest) {
+/** Lets two threads take turns of a few writes each until both are done: the schedules that can livelock. */
+export function alternate(world) {
+  const { writes } = world.memory;
   explore(world, 1);
-  const takeTurns = (turn, steps, length) => {
+  const takeTurns = (turn, [length, ...later], usual) => {
     const waiting = world.threads.filter(({ done }) => !done);
+    const end = writes.length + (length ?? usual);
     if (waiting.length === 0) world.check();
-    else world.attempt(waiting[turn % waiting.length], steps, () => takeTurns(turn + 1, length, length));
+    else
+      world.attempt(
+        waiting[turn % waiting.length],
+        () => writes.length >= end,
+        () => takeTurns(turn + 1, later, usual),
+      );
   };
-  for (let length = 1; length <= longest; length++) {
-    for (let lead = 1; lead <= longest; lead++) takeTurns(0, lead, length);
-  }
+  const lengths = [1, 2, 3, 4, 5];
+  for (const first of lengths)
+    for (const second of lengths) for (const usual of lengths) takeTurns(0, [first, second], usual);
 }

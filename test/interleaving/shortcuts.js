@@ -114,7 +114,7 @@ export const SHORTCUTS = {
   },
   'a claim left pending across two new frames': {
     scenario: 'callers are paused across two new frames',
-    edits: [[BUCKETS, 'form === Form.VACANT || form === frameForm', 'form <= Form.PENDING || form === frameForm']],
+    edits: [['limiter/updater.ts', 'slots.form() === Form.VACANT ||', 'slots.form() <= Form.PENDING ||']],
   },
   'a record trusted without a second look at its slot': {
     scenario: 'a record is reused under its reader',

@@ -12,8 +12,6 @@ test.each(Object.entries(SHORTCUTS))(
     const world = new World(await compile(edits), SCENARIOS[scenario], stale);
     // An edit that fails with no preemption is merely broken, and would say nothing about the search.
     if (!stale) explore(world, 0);
-    expect(() => (livelock ? alternate(world, 12) : explore(world, SCENARIOS[scenario].preemptions))).toThrow(
-      Violation,
-    );
+    expect(() => (livelock ? alternate(world) : explore(world, SCENARIOS[scenario].preemptions))).toThrow(Violation);
   },
 );

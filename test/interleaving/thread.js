@@ -6,6 +6,8 @@ const STOP = Symbol('stop');
 /** A thread that has made this many accesses is waiting for another, or trading blows with one. */
 const MOST_ACCESSES = 4000;
 
+export const NEVER = () => false;
+
 export class Violation extends Error {}
 
 export class Thread {
@@ -19,10 +21,10 @@ export class Thread {
     this.known = [0, 0, 0, 0];
   }
 
-  /** Runs until done, or until it has passed this many accesses that another thread could notice or affect. */
-  run(steps) {
+  /** Runs until done, or until `stops` says so before an access that another thread could notice or affect. */
+  run(stops) {
     const { world } = this;
-    Object.assign(this, { steps, position: 0, call: undefined });
+    Object.assign(this, { stops, position: 0, call: undefined });
     world.memory.thread = this;
     try {
       const limiter = world.attach();
@@ -51,7 +53,7 @@ export class Thread {
   reach(cell) {
     if (this.seen.length > MOST_ACCESSES) throw new Violation(`thread ${this.id} makes no progress`);
     if (this.call === undefined) return;
-    if (this.world.contended.has(cell) && this.steps-- === 0) throw STOP;
+    if (this.world.contended.has(cell) && this.stops()) throw STOP;
     if (this.call === this.calls.length) {
       const after = this.world.calls().flatMap(({ id, ended }) => (ended ? [id] : []));
       this.calls = [

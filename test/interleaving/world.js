@@ -2,7 +2,7 @@ import { Seed } from '../../native-layout/control.js';
 import { Model } from '../support/model.js';
 import { isLinearizable } from './history.js';
 import { Memory } from './memory.js';
-import { Thread, Violation } from './thread.js';
+import { NEVER, Thread, Violation } from './thread.js';
 
 const show = (value) => JSON.stringify(value, (_, part) => (typeof part === 'bigint' ? `${part}` : part));
 
@@ -50,10 +50,10 @@ export class World {
   }
 
   /** Runs a thread, calls `then`, and puts everything back. Returns whether the thread finished. */
-  attempt(thread, steps, then) {
+  attempt(thread, stops, then) {
     const restore = thread.mark();
     const { length } = this.memory.writes;
-    thread.run(steps);
+    thread.run(stops);
     const { done } = thread;
     then(done);
     for (const { cell } of this.memory.writes.slice(length)) this.contended.add(cell);
@@ -71,7 +71,7 @@ export class World {
         3,
         this.scenario.keys.map((key) => ['peek', key, 0]),
       );
-      this.attempt(reader, Number.POSITIVE_INFINITY, () => this.endings.set(state, reader.calls));
+      this.attempt(reader, NEVER, () => this.endings.set(state, reader.calls));
     }
     const calls = this.calls();
     const after = calls.flatMap(({ id, ended }) => (ended ? [id] : []));

@@ -92,6 +92,21 @@ test('a process can make and drop limiters without end, and spawn while it holds
   expect(stdout).toBe('40000 1000\n');
 });
 
+test('holding limiters without end brings an error or nothing, never a crash', async () => {
+  const { stdout } = await runScript(
+    'hoard.mjs',
+    `import { createLimiter } from 'tokenwell';
+    const held = [];
+    try {
+      while (held.length < 20_000) held.push(createLimiter({ rate: 1, burst: 1 }));
+    } catch (error) {
+      if (error.code !== 'TOKENWELL_TOO_MANY_LIMITERS') throw error;
+    }
+    console.log(held.filter((limiter) => limiter.allow('k')).length);`,
+  );
+  expect(Number(stdout)).toBeGreaterThan(13_000);
+});
+
 const pages = [
   'README.md',
   ...readdirSync(join(root, 'docs')).flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : [])),
