@@ -10,6 +10,6 @@ export const enum ManualClockBuffer {
 export const enum CachedClockBuffer {
   BYTES = 4,
   TICK = 0,
-  /** The tick's value while no ticker is known to run. */
-  STOPPED = 0,
+  /** The tick's value until the ticker has started. */
+  NOT_STARTED = 0,
 }

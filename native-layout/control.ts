@@ -11,14 +11,13 @@ export const enum Format {
 export const enum Header32 {
   MAGIC = 0,
   VERSION = 1,
-  PROCESS_ID = 2,
   /** Random. The table buffer repeats it, so that the two are known to be a pair. */
-  IDENTITY = 3,
-  MAX_KEYS = 4,
+  IDENTITY = 2,
+  MAX_KEYS = 3,
   /** 1 for `whenFull: 'evict'`, 0 for `'refuse'`. */
-  EVICTS = 5,
+  EVICTS = 4,
   /** Raised before a new schedule starts, so one small load tells a thread that its copy still holds. */
-  EPOCH = 6,
+  EPOCH = 5,
   /** How many blocks of the heap have ever been handed out. */
   HEAP_TOP = 32,
   /** One word for each own lane: its thread's id plus 1, or 0. */

@@ -65,14 +65,20 @@ export const enum Form {
   ERAS = 4,
 }
 
-/** Sets in the first levels of a large table. Each is skipped, with those after it, once the keys left fit in it. */
-export const GROWTH_LEVELS: readonly number[] = [2 ** 12, 2 ** 16, 2 ** 17, 2 ** 14];
-
-/** After those comes a level with this many of the remaining keys to a set. */
+/** A table is half full at `maxKeys`. */
 export const KEYS_PER_SET = 4;
 
-/** Last come levels that catch its overflow, this many times smaller than it, plus its square root. */
-export const CATCH_LEVELS: readonly number[] = [16, 64];
+/**
+ * Its sets are split into about this many equal levels. No history can fill most of them with `maxKeys` keys, so a new
+ * key has that many good chances of a free slot.
+ */
+export const EQUAL_LEVELS = 6;
+
+/** These come first, for as long as each is no larger than the equal ones, so that few keys touch little memory. */
+export const GROWTH_LEVELS: readonly number[] = [2 ** 12, 2 ** 16, 2 ** 17, 2 ** 14];
+
+/** Room for the claims of racing threads, in the smallest tables. */
+export const LEAST_SETS = 3;
 
 /** Every level's number of sets is rounded up to this many significant bits, so that 32-bit arithmetic can pick one. */
 export const SIZE_BITS = 4;

@@ -1,5 +1,5 @@
 import { CachedClockBuffer, ManualClockBuffer } from '../../native-layout/clock.js';
-import type { CachedClock } from './cached.js';
+import { type CachedClock, servesThisThread } from './cached.js';
 import type { ManualClock } from './manual.js';
 import { type MonotonicClock, systemNs } from './monotonic.js';
 
@@ -16,9 +16,6 @@ export function isClock(value: unknown): value is ClockHandle {
   return kind === 'cached' && buffer.byteLength === CachedClockBuffer.BYTES;
 }
 
-/** A ticker that is this late has stalled, or has ended with the thread that started it. */
-const TICK_OVERDUE_NS = 5_000_000n;
-
 /** Element 0 is this thread's last reading of any clock, in ns. In a typed array, it costs no allocation. */
 export const lastReading: BigInt64Array = new BigInt64Array(new ArrayBuffer(8));
 
@@ -32,18 +29,17 @@ export class ClockReader {
   readonly exact: boolean;
   private readonly manual: BigInt64Array | undefined;
   private readonly ticks: Int32Array | undefined;
-  private readonly tickFirstSeenNs = new BigInt64Array(1);
-  private tick: number = CachedClockBuffer.STOPPED;
+  private tick: number = CachedClockBuffer.NOT_STARTED;
 
   constructor(clock: ClockHandle) {
     this.exact = clock.kind === 'manual';
     this.manual = clock.kind === 'manual' ? new BigInt64Array(clock.buffer) : undefined;
-    this.ticks = clock.kind === 'cached' ? new Int32Array(clock.buffer) : undefined;
+    this.ticks = clock.kind === 'cached' && servesThisThread(clock) ? new Int32Array(clock.buffer) : undefined;
   }
 
   read(): void {
+    if (this.ticks !== undefined) this.tick = this.ticks[CachedClockBuffer.TICK]!;
     if (this.manual !== undefined) time[0] = Atomics.load(this.manual, ManualClockBuffer.NOW_NS);
-    else if (this.ticks !== undefined) this.readWithTick(this.ticks);
     else time[0] = readSystemNs();
   }
 
@@ -56,22 +52,7 @@ export class ClockReader {
   isRecent(): boolean {
     const ticks = this.ticks;
     return (
-      ticks !== undefined && ticks[CachedClockBuffer.TICK] === this.tick && this.tick !== CachedClockBuffer.STOPPED
+      ticks !== undefined && ticks[CachedClockBuffer.TICK] === this.tick && this.tick !== CachedClockBuffer.NOT_STARTED
     );
-  }
-
-  private readWithTick(ticks: Int32Array): void {
-    const tick = ticks[CachedClockBuffer.TICK]!;
-    time[0] = readSystemNs();
-    if (tick !== this.tick) {
-      this.tick = tick;
-      this.tickFirstSeenNs[0] = time[0]!;
-    } else if (
-      tick !== CachedClockBuffer.STOPPED &&
-      BigInt.asIntN(64, time[0]! - this.tickFirstSeenNs[0]!) > TICK_OVERDUE_NS
-    ) {
-      // Sends every thread to the system clock. A ticker that was only late undoes this with its next tick.
-      Atomics.compareExchange(ticks, CachedClockBuffer.TICK, tick, CachedClockBuffer.STOPPED);
-    }
   }
 }

@@ -31,12 +31,15 @@ export function checkTokens(argument: string, tokens: unknown): asserts tokens i
   if (!Number.isSafeInteger(tokens) || (tokens as number) < 0) throw badTokens(argument, tokens);
 }
 
-export function checkBatch(keys: unknown, out: unknown): void {
+/** Returns a copy of the keys, so that no getter of the caller's can run, or change them, once work has begun. */
+export function checkedBatch(keys: unknown, out: unknown): Key[] {
   if (!Array.isArray(keys)) throw invalid('keys', 'an array', keys);
-  for (let i = 0; i < keys.length; i++) {
-    if (!isKey(keys[i])) throw badKey(`keys[${i}]`, keys[i]);
+  const list = [...keys];
+  for (let i = 0; i < list.length; i++) {
+    if (!isKey(list[i])) throw badKey(`keys[${i}]`, list[i]);
   }
-  if (out === undefined) return;
+  if (out === undefined) return list;
   if (!isUint8Array(out)) throw invalid('out', 'a Uint8Array', out);
-  if (out.length < keys.length) throw new RangeError(`out has room for ${out.length} of ${keys.length} results`);
+  if (out.length < list.length) throw new RangeError(`out has room for ${out.length} of ${list.length} results`);
+  return list;
 }

@@ -49,7 +49,6 @@ export function allocate({ name, limit, maxKeys, evicts, clock }: Settings): Lim
   const header = headerOf(control);
   header[Header32.MAGIC] = Format.MAGIC;
   header[Header32.VERSION] = Format.VERSION;
-  header[Header32.PROCESS_ID] = process.pid;
   header[Header32.IDENTITY] = randomInt(1, 2 ** 31);
   header[Header32.MAX_KEYS] = maxKeys;
   header[Header32.EVICTS] = Number(evicts);
@@ -90,8 +89,7 @@ export function readHeader(handle: LimiterHandle): Header {
         'Load the same release in every thread',
     );
   }
-  if (!isGrowable(table, Prelude.BYTES) || !isClock(clock) || header[Header32.PROCESS_ID] !== process.pid)
-    throw badHandle(copied);
+  if (!isGrowable(table, Prelude.BYTES) || !isClock(clock)) throw badHandle(copied);
   if (preludeOf(table)[Prelude.IDENTITY] !== header[Header32.IDENTITY])
     throw badHandle('mixes the memory of two limiters');
   return {

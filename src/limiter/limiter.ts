@@ -8,7 +8,7 @@ import { BATCH, Lookup, Slot } from '../table/lookup.js';
 import { Room } from '../table/room.js';
 import { Slots } from '../table/slots.js';
 import { Table } from '../table/table.js';
-import { checkBatch, checkKey, checkTokens, type Key } from './arguments.js';
+import { checkedBatch, checkKey, checkTokens, type Key } from './arguments.js';
 import { Bucket } from './bucket.js';
 import { Buckets, Refusal, Verdict } from './buckets.js';
 import { Counters, type Stats } from './counters.js';
@@ -50,7 +50,7 @@ export class Limiter {
 
   /** The limit in force. */
   get limit(): Limit {
-    this.refill.refresh();
+    if (!this.refill.store.isLatest()) this.refill.reload();
     const { rate, perMs, burst } = this.refill.schedule;
     return { rate, perMs, burst };
   }
@@ -64,15 +64,15 @@ export class Limiter {
 
   /** `allow` on each key in order. Writes 1 or 0 for each into `out`, or into a new array, and returns that. */
   allowMany(keys: readonly Key[], out?: Uint8Array): Uint8Array {
-    checkBatch(keys, out);
+    const list = checkedBatch(keys, out);
     const lookup = this.lookup;
-    const results = out ?? new Uint8Array(keys.length);
+    const results = out ?? new Uint8Array(list.length);
     this.refill.refresh();
-    for (let from = 0; from < keys.length; from += BATCH) {
-      const count = Math.min(BATCH, keys.length - from);
-      lookup.prepare(keys, from, count);
+    for (let from = 0; from < list.length; from += BATCH) {
+      const count = Math.min(BATCH, list.length - from);
+      lookup.prepare(list, from, count);
       for (let i = 0; i < count; i++) {
-        const slot = keys[from + i] === undefined ? lookup.find(undefined) : lookup.findPrepared(i);
+        const slot = list[from + i] === undefined ? lookup.find(undefined) : lookup.findPrepared(i);
         results[from + i] = this.admit(slot, 1, true) ? 1 : 0;
       }
     }

@@ -71,7 +71,7 @@ export class Refill {
     const { registers, clock } = this;
     clock.read();
     if (!this.store.isCurrent()) return this.reload();
-    if (time[0]! >= registers[Register.WINDOW_END_NS]!) this.openWindow();
+    if (time[0]! >= registers[Register.WINDOW_END_NS]! && !this.openWindow()) return false;
     const elapsedNs = BigInt.asIntN(64, time[0]! - registers[Register.WINDOW_START_NS]!);
     const fine = BigInt.asIntN(64, elapsedNs * registers[Register.SLOPE_FRACTION]!) >> 32n;
     const advance = BigInt.asIntN(
@@ -131,7 +131,8 @@ export class Refill {
     return this.schedule.base + this.registers[Register.NOW]! * this.schedule.step;
   }
 
-  private openWindow(): void {
+  private openWindow(): boolean {
+    if (!this.store.isLatest()) return this.reload();
     const { registers, schedule } = this;
     const nowNs = this.nowNs();
     const lengthNs = this.clock.exact ? 1n : WINDOW_NS;
@@ -151,5 +152,6 @@ export class Refill {
     // A running clock is read to the step. An exact one must fall on a step, now and at every whole ms from now.
     const onGrid = !this.clock.exact || (rest === 0n && this.pace.ms === 1);
     this.inlineForm = onGrid && !this.exhausted ? this.frameForm() : InlineForm.NONE;
+    return true;
   }
 }

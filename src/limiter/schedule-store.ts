@@ -6,9 +6,9 @@ import type { ClockReader } from '../clock/reader.js';
 import { Heap } from '../table/heap.js';
 
 /**
- * The schedule that all threads share. A change is published twice: first without a start time, which stops every
- * thread from using the old rate, and then with one, by whichever thread gets there first. So the refill clock never
- * steps back, and an updater that dies in between holds nobody up.
+ * The schedule that all threads share. A change is published twice: first without a start time, and then with one,
+ * by whichever thread gets there first, once it has raised the epoch. So the refill clock never steps back, and an
+ * updater that dies in between holds nobody up.
  */
 export class ScheduleStore {
   private readonly header32: Int32Array;
@@ -54,6 +54,11 @@ export class ScheduleStore {
   /** The same by a plain read, for callers who can bear to see a change a moment late. */
   looksCurrent(): boolean {
     return this.header32[Header32.EPOCH] === this.epoch;
+  }
+
+  /** False also if a change is agreed and its thread has not started it, perhaps because it is dead. */
+  isLatest(): boolean {
+    return Atomics.load(this.header64, Header64.SCHEDULE) === this.reference;
   }
 
   /** Agrees on a change to the loaded schedule, which the next `load` starts. False if a rival's change came first. */

@@ -38,8 +38,8 @@ export class Updater {
   }
 
   /**
-   * Rewrites every word that is not inline in the current frame. After that no word needs the previous frame, and no
-   * paused CAS that was prepared in it can land. False if the schedule changed meanwhile.
+   * Rewrites every word that is not inline in the current frame. After that no word needs the previous frame, and every
+   * word that a paused CAS loaded in it is gone. False if the schedule changed meanwhile.
    */
   private retirePreviousFrame(): boolean {
     const { slots, refill } = this;

@@ -1,26 +1,27 @@
-import { CATCH_LEVELS, GROWTH_LEVELS, KEYS_PER_SET, Prelude, SetOf, SIZE_BITS } from '../../native-layout/table.js';
+import {
+  EQUAL_LEVELS,
+  GROWTH_LEVELS,
+  KEYS_PER_SET,
+  LEAST_SETS,
+  Prelude,
+  SetOf,
+  SIZE_BITS,
+} from '../../native-layout/table.js';
 
-/** The share of keys that find their set full, by Erlang's loss formula. */
-function overflowShare(keysPerSet: number): number {
-  let share = 1;
-  for (let way = 1; way <= SetOf.WAYS; way++) share = (keysPerSet * share) / (way + keysPerSet * share);
-  return share;
+/** How many low bits of a level's number of sets are zero. */
+function exponentOf(sets: number): number {
+  return Math.max(0, 32 - Math.clz32(sets) - SIZE_BITS);
 }
 
-/** The number of sets in each level of a table that has room for any `maxKeys` keys. */
+/** The number of sets in each level. */
 function planSets(maxKeys: number): number[] {
-  const sizes: number[] = [];
-  let keys = maxKeys;
-  for (const sets of GROWTH_LEVELS) {
-    if (keys <= sets * KEYS_PER_SET) break;
-    sizes.push(sets);
-    keys *= overflowShare(keys / sets);
-  }
-  // The formula is for steady traffic. Keys that come and go in waves overflow more.
-  const main = Math.ceil(Math.min(maxKeys, keys + maxKeys / 32) / KEYS_PER_SET);
-  // The root is for chance: the overflow of a small level strays far from its mean.
-  const margin = Math.floor(Math.sqrt(main - 1));
-  return [...sizes, main, ...CATCH_LEVELS.map((divisor) => Math.ceil(main / divisor) + margin)];
+  const total = Math.max(LEAST_SETS, Math.ceil(maxKeys / KEYS_PER_SET));
+  const share = Math.ceil(total / EQUAL_LEVELS);
+  const equal = (((share - 1) >> exponentOf(share)) + 1) << exponentOf(share);
+  const tooLarge = GROWTH_LEVELS.findIndex((sets) => sets > equal);
+  const growth = tooLarge === -1 ? GROWTH_LEVELS : GROWTH_LEVELS.slice(0, tooLarge);
+  const rest = growth.reduce((left, sets) => left - sets, total);
+  return [...growth, ...Array<number>(Math.round(rest / equal)).fill(equal)];
 }
 
 const HASH_BITS = 28;
@@ -36,13 +37,13 @@ export class Level {
   /** Unrelated between levels, so that keys which share a set in two of them still part in the third. */
   private readonly salt: number;
 
-  constructor(index: number, start: number, leastSets: number) {
-    const exponent = Math.max(0, 32 - Math.clz32(leastSets) - SIZE_BITS);
-    this.factor = ((leastSets - 1) >> exponent) + 1;
+  constructor(index: number, start: number, sets: number) {
+    const exponent = exponentOf(sets);
+    this.factor = sets >> exponent;
     this.shift = HASH_BITS - exponent;
     this.salt = Number(BigInt.asIntN(31, 0x9e3779b1n ** BigInt(index + 1))) | 0;
     this.start = start;
-    this.end = start + (this.factor << exponent) * SetOf.WORDS;
+    this.end = start + sets * SetOf.WORDS;
   }
 
   /** The first slot of a key's set. */

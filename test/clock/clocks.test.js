@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test, vi } from 'vitest';
-import { cachedClock, createLimiter, manualClock, monotonicClock } from '../../src/index.js';
+import { attachLimiter, cachedClock, createLimiter, manualClock, monotonicClock } from '../../src/index.js';
 import { admitted } from '../support/limiters.js';
 
 const system = vi.hoisted(() => ({ reads: 0, skipNs: 0n }));
@@ -53,7 +53,7 @@ test('the ticker ticks while its creator is in a busy loop', async () => {
 describe('with the ticks driven by hand', () => {
   function setUp(options) {
     const ticks = new Int32Array(new SharedArrayBuffer(4)).fill(1);
-    const limiter = createLimiter({ ...options, clock: { kind: 'cached', buffer: ticks.buffer } });
+    const limiter = createLimiter({ ...options, clock: { kind: 'cached', buffer: ticks.buffer, threadId: 0 } });
     return { ticks, limiter };
   }
   const readsDuring = (action) => {
@@ -75,14 +75,18 @@ describe('with the ticks driven by hand', () => {
     }
   });
 
-  test('a stale reading refuses nobody, and an update is seen within the tick', () => {
+  test('a stale reading refuses nobody', () => {
     const { limiter } = setUp({ rate: 1, per: '1h', burst: 5 });
     expect(admitted(limiter, 'k', 6)).toBe(5);
     system.skipNs += 3_600_000_000_000n;
     expect(admitted(limiter, 'k', 2)).toBe(1);
-    limiter.allow('other');
-    limiter.update({ burst: 1 });
-    expect(limiter.allow('other')).toBe(false);
+  });
+
+  test("another thread's update is seen within the tick", () => {
+    const { limiter } = setUp({ rate: 1, per: '1h', burst: 5 });
+    expect(admitted(limiter, 'k', 2)).toBe(2);
+    attachLimiter(limiter.handle).update({ burst: 3 });
+    expect(admitted(limiter, 'k', 3)).toBe(1);
   });
 
   test('a new key starts at the real time', () => {
@@ -90,14 +94,5 @@ describe('with the ticks driven by hand', () => {
     limiter.allow('old');
     system.skipNs += 3_600_000_000_000n;
     expect(admitted(limiter, 'new', 3)).toBe(1);
-  });
-
-  test('a dead ticker is noticed, and every decision then reads the system clock', () => {
-    const { ticks, limiter } = setUp({ rate: 1, per: '1h', burst: 100 });
-    limiter.allow('k');
-    system.skipNs += 1_000_000_000n;
-    limiter.allow('new');
-    expect(ticks[0]).toBe(0);
-    expect(readsDuring(() => admitted(limiter, 'k', 10))).toBe(10);
   });
 });

@@ -18,6 +18,12 @@ function* evictions(model, evicts) {
   }
 }
 
+/** The one free slot is another key's, or a call that overlaps this one may have a claim on it. */
+function isCrowdedOut(model, { call, result, overlaps }) {
+  const taken = [...model.buckets].some(([key, { used }]) => key !== call[1] && used > 0);
+  return result?.reason === 'capacity' && (taken || overlaps);
+}
+
 /**
  * Whether the calls can be put in an order that respects real time and in which the model gives their results. A call
  * whose thread stopped for good may have happened or not.
@@ -29,7 +35,7 @@ export function isLinearizable(start, calls, scenario) {
       if (calls.some(({ id }) => next.after.includes(id))) continue;
       const [verb, ...args] = next.call;
       const after = copyOf(model);
-      const changesNothing = verb === 'pause' || (scenario.crowded && next.result?.reason === 'capacity');
+      const changesNothing = verb === 'pause' || (scenario.crowded && isCrowdedOut(model, next));
       const expected = changesNothing ? next.result : after[verb](...args);
       if (next.ended && !isDeepStrictEqual(expected, next.result)) continue;
       if (

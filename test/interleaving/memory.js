@@ -22,7 +22,7 @@ export class Memory {
       Atomics: Object.fromEntries(['load', ...WRITES].map(atomic)),
       Int32Array: this.watched(Int32Array),
       BigInt64Array: this.watched(BigInt64Array),
-      process: { pid: process.pid, hrtime: { bigint: () => this.access('load', this.systemTime, 0, []) } },
+      process: { hrtime: { bigint: () => this.access('load', this.systemTime, 0, []) } },
     };
   }
 

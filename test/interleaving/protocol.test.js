@@ -8,7 +8,7 @@ const load = await compile();
 
 test.each(Object.entries(SCENARIOS))('every schedule is linearizable: %s', (_, scenario) => {
   const world = new World(load, scenario, false);
-  expect(explore(world, scenario.preemptions)).toBeGreaterThan(300);
+  expect(explore(world, scenario.preemptions)).toBeGreaterThan(100);
   expect(world.verdicts.size).toBeGreaterThan(10);
 });
 

@@ -169,6 +169,24 @@ export const SCENARIOS = {
     threads: [[allow('a', 3)], [update({ rate: 1, burst: 4 })]],
     preemptions: 2,
   },
+  'a batch races a lower burst': {
+    limit: FOUR,
+    before: [allow('a', 2)],
+    threads: [
+      [
+        ['allowMany', ['a']],
+        ['allowMany', ['a']],
+      ],
+      [update({ burst: 2 }), allow('a')],
+    ],
+    preemptions: 2,
+  },
+  'two callers find that the clock has run through its frame': {
+    limit: { rate: 1e9, burst: 1 },
+    before: [allow('a'), advance(4 * 86_400_000)],
+    threads: [[allow('a')], [allow('a')]],
+    preemptions: 1,
+  },
   'the last slot': {
     limit: ONE,
     fillers: 23,

@@ -100,6 +100,7 @@ export const SHORTCUTS = {
         '    clock.read();\n    if (!this.store.isCurrent()) return this.reload();',
         'if (!this.store.isCurrent()) return this.reload(); clock.read();',
       ],
+      ['limiter/refill.ts', 'if (!this.store.isLatest()) return this.reload();', ''],
     ],
   },
   'a new rate that starts before it is published': {

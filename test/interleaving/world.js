@@ -75,7 +75,9 @@ export class World {
     }
     const calls = this.calls();
     const after = calls.flatMap(({ id, ended }) => (ended ? [id] : []));
-    const history = [...calls, ...this.endings.get(state).map((call) => ({ ...call, after }))];
+    const overlap = (a, b) => a !== b && b.call[0] === 'take' && !a.after.includes(b.id) && !b.after.includes(a.id);
+    const marked = calls.map((call) => ({ ...call, overlaps: calls.some((other) => overlap(call, other)) }));
+    const history = [...marked, ...this.endings.get(state).map((call) => ({ ...call, after }))];
     const text = show(history);
     if (this.verdicts.has(text)) return;
     if (!isLinearizable(this.model, history, this.scenario)) throw new Violation(`no order explains ${text}`);

@@ -154,3 +154,9 @@ test('allowMany fills the start of the array that it is given', () => {
   expect(limiter.allowMany(['a', 'a', undefined, 'a', '', 'b'], out)).toBe(out);
   expect([...out]).toEqual([1, 1, 1, 0, 1, 1, 9]);
 });
+
+test('allowMany is not confused by keys whose getter calls a limiter', () => {
+  const [{ limiter }, { limiter: other }] = [onManualClock({ burst: 1 }), onManualClock({ burst: 1 })];
+  const keys = Object.defineProperty(['x', 'x'], 1, { get: () => other.allowMany(['y', 'z']) && 'x' });
+  expect([...limiter.allowMany(keys)]).toEqual([1, 0]);
+});

@@ -19,6 +19,23 @@ test.each([1, 7, 8, 9, 33, 100, 1000, 16_384, 20_000, 300_000])(
   },
 );
 
+test.each([100, 16_384])('maxKeys %d always has room for that many blocks', (maxKeys) => {
+  const { clock, limiter } = onManualClock({ rate: 1, burst: 1, maxKeys });
+  for (const key of keysFrom('k', 130_000)) {
+    limiter.block(key, maxKeys);
+    clock.advance(1);
+  }
+  expect(limiter.stats().noRoom).toBe(0);
+});
+
+test.each([100, 10_000, 50_000])('maxKeys %d has room again as soon as an overload is over', (maxKeys) => {
+  const { clock, limiter } = onManualClock({ rate: 1, burst: 1, maxKeys, whenFull: 'refuse' });
+  const stored = keysFrom('flood', 4 * maxKeys).filter((key) => limiter.allow(key));
+  for (const key of stored.slice(0, -0.6 * maxKeys)) limiter.reset(key);
+  clock.advance(1);
+  expect(flood(limiter, 'new', 0.4 * maxKeys)).toBe(0.4 * maxKeys);
+});
+
 test('slots are reused: a second million keys after a full refill take under 10% more memory', () => {
   const { clock, limiter } = onManualClock({ rate: 1, burst: 1 });
   const touchedPages = () => {

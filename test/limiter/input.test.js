@@ -156,11 +156,6 @@ describe('attachLimiter', () => {
       (handle) => ({ ...handle, table: copy(handle.table, SharedArrayBuffer) }),
       /is a copy/,
     ],
-    [
-      'a handle of another process',
-      (handle) => withHeader(handle, Header32.PROCESS_ID, process.pid + 1),
-      /another process/,
-    ],
     ['other memory', (handle) => withHeader(handle, Header32.MAGIC, 1), /magic number/],
     ['another version', (handle) => withHeader(handle, Header32.VERSION, 99), /layout version 99/],
     ["another limiter's table", (handle) => ({ ...handle, table: create().handle.table }), /two limiters/],

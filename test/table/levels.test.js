@@ -2,12 +2,12 @@ import { expect, test } from 'vitest';
 import { SetOf } from '../../native-layout/table.js';
 import { planLevels } from '../../src/table/levels.js';
 
-/** Keeps `maxKeys` keys with seeded hashes in a table, replacing the oldest. Returns the fullest last-level set. */
-function worstLastSet(maxKeys, arrivals) {
+/** A table of counts, and seeded hashes to fill it with. */
+function simulate(maxKeys) {
   const levels = planLevels(maxKeys);
-  const last = levels.at(-1);
-  const loads = new Uint8Array(last.end / SetOf.WORDS);
-  const setOfKey = new Int32Array(maxKeys);
+  const loads = new Uint8Array(levels.at(-1).end / SetOf.WORDS);
+  const setsByAge = [];
+  let oldest = 0;
   let state = maxKeys;
   const random = () => {
     state = (state + 0x9e3779b9) | 0;
@@ -15,29 +15,54 @@ function worstLastSet(maxKeys, arrivals) {
     const twice = Math.imul(once ^ (once >>> 15), 0x735a2d97);
     return twice ^ (twice >>> 15);
   };
+  return {
+    insert() {
+      const [high, low] = [random(), random()];
+      const level = levels.find((level) => loads[level.setOf(high, low) / SetOf.WORDS] < SetOf.WAYS);
+      if (level !== undefined) setsByAge.push(level.setOf(high, low) / SetOf.WORDS);
+      if (level !== undefined) loads[setsByAge.at(-1)]++;
+    },
+    expireDownTo(keys) {
+      while (setsByAge.length - oldest > keys) loads[setsByAge[oldest++]]--;
+    },
+    /** The chance that a new key finds all its sets full. */
+    risk() {
+      const shares = levels.map(({ start, end }) => {
+        const sets = loads.subarray(start / SetOf.WORDS, end / SetOf.WORDS);
+        return sets.filter((load) => load === SetOf.WAYS).length / sets.length;
+      });
+      return shares.reduce((product, share) => product * share);
+    },
+  };
+}
+
+/** Holds the table at `maxKeys` while all its keys are replaced three times, and returns the highest risk on the way. */
+function worstRisk(table, maxKeys) {
   let worst = 0;
-  for (let i = 0; i < arrivals; i++) {
-    if (i >= maxKeys) loads[setOfKey[i % maxKeys]]--;
-    const [high, low] = [random(), random()];
-    const setIn = (level) => level.setOf(high, low) / SetOf.WORDS;
-    const level = levels.find((level) => level === last || loads[setIn(level)] < SetOf.WAYS);
-    setOfKey[i % maxKeys] = setIn(level);
-    loads[setIn(level)]++;
-    if (level === last) worst = Math.max(worst, loads[setIn(level)]);
+  for (let i = 0; i < 3 * maxKeys; i++) {
+    table.expireDownTo(maxKeys - 1);
+    if (i % Math.ceil(maxKeys / 20) === 0) worst = Math.max(worst, table.risk());
+    table.insert();
   }
   return worst;
 }
 
-test.each([25, 32, 48, 64, 100, 256, 1024, 4096, 16_384, 16_385, 50_000, 290_000, 1e6, 1.25e6, 1.3e6, 3e6])(
-  'with %d keys coming and going, no set of the last level comes near to full',
-  (maxKeys) => {
-    expect(worstLastSet(maxKeys, Math.max(2e6, 4 * maxKeys))).toBeLessThanOrEqual(5);
-  },
-);
+const SIZES = [25, 50, 100, 1000, 10_000, 100_000, 500_000, 1_600_000, 3_000_000];
 
-test.each([64, 1000, 20_000, 3e6, 3e7])('a table for %d keys has 1.5 to 3 slots for each', (maxKeys) => {
+test.each(SIZES)('with %d keys coming and going, a new key has room', (maxKeys) => {
+  expect(worstRisk(simulate(maxKeys), maxKeys)).toBeLessThan(1e-12);
+});
+
+test.each(SIZES)('back at %d keys after an overload, a new key has room', (maxKeys) => {
+  const table = simulate(maxKeys);
+  for (let i = 0; i < 3 * maxKeys; i++) table.insert();
+  expect(table.risk()).toBeGreaterThan(0.5);
+  expect(worstRisk(table, maxKeys)).toBeLessThan(1e-8);
+});
+
+test.each([...SIZES, 3e7])('a table for %d keys has about two slots for each', (maxKeys) => {
   const levels = planLevels(maxKeys);
   const slots = ((levels.at(-1).end - levels[0].start) / SetOf.WORDS) * SetOf.WAYS;
-  expect(slots / maxKeys).toBeGreaterThanOrEqual(1.5);
-  expect(slots / maxKeys).toBeLessThanOrEqual(3);
+  expect(slots / maxKeys).toBeGreaterThanOrEqual(1.8);
+  expect(slots / maxKeys).toBeLessThanOrEqual(2.6);
 });

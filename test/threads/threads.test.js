@@ -101,8 +101,6 @@ test('hundreds of workers terminated in mid-flight lose nothing', async () => {
         return ledger;
       }),
     );
-    // Attaching starts an update that a dead thread left half done.
-    attachLimiter(limiter.handle);
 
     // Each thread may have died between taking a token and reporting it.
     const midCall = ledgers.filter((ledger) => ledger[0] === 1).length;
@@ -158,11 +156,12 @@ test('the clock, the name, updates and blocks cross threads both ways', async ()
   expect(limiter.take('other')).toMatchObject({ reason: 'blocked', retryAfterMs: 100 });
 });
 
-test('a cached clock outlives the thread that made it', async () => {
-  const limiter = attachLimiter(await run('createOnCachedClock', { options: { rate: 1, per: 20, burst: 1 } }));
-  for (let round = 0; round < 3; round++) {
-    expect(limiter.allow()).toBe(true);
-    await sleep(30);
-  }
-  expect(Atomics.load(new Int32Array(limiter.handle.clock.buffer), 0)).toBe(0);
+test('a cached clock whose thread has ended admits one burst after an idle spell, not two', async () => {
+  const limiter = attachLimiter(await run('createOnCachedClock', { options: { rate: 100, per: 200, burst: 100 } }));
+  limiter.allow();
+  await sleep(250);
+  const start = performance.now();
+  const passed = admitted(limiter, undefined, 300);
+  expect(passed).toBeGreaterThanOrEqual(100);
+  expect(passed).toBeLessThanOrEqual(100 + (performance.now() - start) / 2);
 });
