@@ -13,30 +13,10 @@ const sumHalves = new Int32Array(sums.buffer);
 const copyBytes = Buffer.alloc(2 * MAX_KEY_LENGTH);
 const copy = new DataView(copyBytes.buffer);
 
-/** The length counts, because the characters absorbed do not tell it. */
-function begin(secrets: BigInt64Array, length: number): void {
-  // Unless it can see that a number has 32 bits, V8 converts it in its slow runtime.
-  const x = BigInt(length | 0);
-  sums[0] = secrets[0]! + x * secrets[2]!;
-  sums[1] = secrets[1]! + x * secrets[3]!;
-}
-
-/** Adds four characters, packed into two 32-bit pieces, with the four secrets from index `at` on. */
-function absorb(secrets: BigInt64Array, at: number, first: number, second: number): void {
-  const x = BigInt(first | 0);
-  const y = BigInt(second | 0);
-  sums[0] = sums[0]! + (x + secrets[at]!) * (y + secrets[at | 1]!);
-  sums[1] = sums[1]! + (x + secrets[at | 2]!) * (y + secrets[at | 3]!);
-}
-
-/** Keeps the top of each sum. The bijection spreads its bits, so that keys in sequence do not land in a pattern. */
-function finish(): void {
-  let low = sumHalves[Half.HIGH]!;
-  let high = sumHalves[2 + Half.HIGH]!;
-  low = Math.imul(low ^ (low >>> 16), 0x45d9f3b);
-  high = Math.imul(high ^ (high >>> 16), 0x45d9f3b);
-  hash[Half.LOW] = low ^ (low >>> 15);
-  hash[Half.HIGH] = high ^ (high >>> 15);
+/** A bijection that spreads each bit over all, so that keys in sequence do not land in a pattern. */
+function scramble(value: number): number {
+  const once = Math.imul(value ^ (value >>> 16), 0x45d9f3b);
+  return once ^ (once >>> 15);
 }
 
 /**
@@ -51,42 +31,39 @@ export class KeyHasher {
     this.secrets = this.derive(SHORT_KEY_LENGTH);
   }
 
+  // One function, because V8 often leaves small ones as calls here, and each costs as much as two characters.
   compute(key: string): void {
     const length = key.length;
-    if (length < 4 || length > SHORT_KEY_LENGTH) {
-      if (length < 4) this.computeTiny(key);
-      else this.computeLong(key);
+    const copied = length < 4 || length > SHORT_KEY_LENGTH;
+    if (copied) this.copy(key);
+    const secrets = this.secrets;
+    // The length counts, because the characters absorbed do not tell it.
+    sums[0] = secrets[0]! + BigInt(length) * secrets[2]!;
+    sums[1] = secrets[1]! + BigInt(length) * secrets[3]!;
+    const last = Math.max(length, 4);
+    for (let at = 4; at < last + 4; at += 4) {
+      const end = Math.min(at, last);
+      const x = BigInt(
+        copied ? copy.getInt32(2 * end - 8, true) : key.charCodeAt(end - 4) | (key.charCodeAt(end - 3) << 16),
+      );
+      const y = BigInt(
+        copied ? copy.getInt32(2 * end - 4, true) : key.charCodeAt(end - 2) | (key.charCodeAt(end - 1) << 16),
+      );
+      sums[0] = sums[0]! + (x + secrets[at]!) * (y + secrets[at | 1]!);
+      sums[1] = sums[1]! + (x + secrets[at | 2]!) * (y + secrets[at | 3]!);
+    }
+    hash[Half.LOW] = scramble(sumHalves[Half.HIGH]!);
+    hash[Half.HIGH] = scramble(sumHalves[2 + Half.HIGH]!);
+  }
+
+  /** Puts a long key in the copy, or a tiny one padded to four characters. */
+  private copy(key: string): void {
+    if (key.length < 4) {
+      for (let at = 0; at < 4; at++) copy.setUint16(2 * at, at < key.length ? key.charCodeAt(at) : 0, true);
       return;
     }
-    const secrets = this.secrets;
-    begin(secrets, length);
-    for (let at = 4; at < length + 4; at += 4) {
-      const end = Math.min(at, length);
-      const first = key.charCodeAt(end - 4) | (key.charCodeAt(end - 3) << 16);
-      absorb(secrets, at, first, key.charCodeAt(end - 2) | (key.charCodeAt(end - 1) << 16));
-    }
-    finish();
-  }
-
-  private computeTiny(key: string): void {
-    const length = key.length;
-    begin(this.secrets, length);
-    if (length > 0)
-      absorb(this.secrets, 4, key.charCodeAt(0) | (key.charCodeAt(length >> 1) << 16), key.charCodeAt(length - 1));
-    finish();
-  }
-
-  private computeLong(key: string): void {
-    const length = key.length;
     if (this.secrets.length < MAX_KEY_LENGTH) this.secrets = this.derive(MAX_KEY_LENGTH);
-    const secrets = this.secrets;
     copyBytes.write(key, 'utf16le');
-    begin(secrets, length);
-    for (let at = 4; at < length + 4; at += 4) {
-      const end = Math.min(at, length) << 1;
-      absorb(secrets, at, copy.getInt32(end - 8, true), copy.getInt32(end - 4, true));
-    }
-    finish();
   }
 
   /** A longer output of SHAKE begins with the shorter one, so all threads agree whatever they have derived. */

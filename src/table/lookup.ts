@@ -79,9 +79,13 @@ export class Lookup {
 
   private findHashed(): number {
     const low = hash[Half.LOW]!;
-    // Most keys of a small limiter are in their home slot, and a branch that says so lets the processor run ahead.
-    const home = this.firstLevel.setOf(hash[Half.HIGH]!, low) | homeOffset(low);
-    const slot = this.slots.glanceIfOwn(home) ? home : this.search();
+    const slots = this.slots;
+    const first = this.firstLevel.setOf(hash[Half.HIGH]!, low);
+    // Most keys of a small limiter are in their home slot, and nearly all the rest are just after it.
+    let slot = first | homeOffset(low);
+    for (let tries = 0; tries < 2 && !slots.mayBe(slot, low); tries++)
+      slot = first | ((slot + SlotOf.WORDS) & (SetOf.WORDS - 1));
+    if (!slots.glanceIfOwn(slot)) slot = this.search();
     this.hint = slot;
     return slot;
   }
