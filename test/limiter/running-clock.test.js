@@ -18,11 +18,11 @@ const advanceMs = (ms) => {
   system.ns += BigInt(ms) * 1_000_000n;
 };
 
-/** In tokens: a microsecond's refill, or 2⁻⁴⁷ of the burst up to a millisecond's. With no refill, steps are finest. */
+/** In tokens: the largest of 2⁻⁴⁰, a microsecond's refill, and 2⁻⁴⁷ of the burst up to a millisecond's refill. */
 function resolution({ rate, per, burst }) {
   const perMs = rate / per;
   if (perMs === 0) return Math.max(burst / 2 ** 47, 2 ** -40);
-  return Math.min(1, Math.max(perMs / 1000, Math.min(burst / 2 ** 47, perMs)));
+  return Math.min(1, Math.max(2 ** -40, perMs / 1000, Math.min(burst / 2 ** 47, perMs)));
 }
 
 test('admissions and refusals are right to within the resolution, with no drift', () => {

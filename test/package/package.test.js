@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -21,7 +21,12 @@ const app = mkdtempSync(join(tmpdir(), 'tokenwell-'));
 afterAll(() => rmSync(app, { recursive: true }));
 const installed = join(app, 'node_modules', 'tokenwell');
 mkdirSync(installed, { recursive: true });
-await run('npm', ['pack', '--ignore-scripts', '--pack-destination', app], root);
+// Packed from a copy with no scripts: npm 10 runs `prepare` whatever it is told, which would rebuild under other tests.
+const source = join(app, 'source');
+const manifest = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+cpSync(join(root, 'dist'), join(source, 'dist'), { recursive: true });
+writeFileSync(join(source, 'package.json'), JSON.stringify({ ...manifest, scripts: {} }));
+await run('npm', ['pack', '--pack-destination', app], source);
 const tarball = readdirSync(app).find((name) => name.endsWith('.tgz'));
 await run('tar', ['-xzf', tarball, '--strip-components=1', '-C', installed], app);
 for (const name of ['ms', '@types']) symlinkSync(join(root, 'node_modules', name), join(app, 'node_modules', name));
