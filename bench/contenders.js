@@ -40,7 +40,7 @@ async function crowd() {
 
 const allowOn = (limiter) => ({ limiter, call: (key) => limiter.allow(key) });
 
-/** For the verbs that decide nothing: every call counts as admitted. */
+/** A call counts as admitted unless `use` returns false, as the verbs that decide nothing never do. */
 const verb = (use) => (limit) => {
   const limiter = limiterFor(limit);
   return { call: (key) => use(limiter, key) !== false };
@@ -73,10 +73,7 @@ export const CONTENDERS = {
   update: verb((limiter) => limiter.update({ rate: 1 + Math.random() })),
   stats: verb((limiter) => limiter.stats().denied === 0),
   attachLimiter: verb((limiter) => attachLimiter(limiter.handle).name === limiter.name),
-  'allow, blocked'(limit) {
-    const limiter = limiterFor(limit);
-    return { call: (key) => limiter.allow(key) && (limiter.block(key, 3_600_000) ?? true) };
-  },
+  'allow, blocked': verb((limiter, key) => limiter.allow(key) && limiter.block(key, 3_600_000)),
 
   'clock read and CAS'() {
     const word = new BigInt64Array(new SharedArrayBuffer(8));

@@ -8,7 +8,7 @@ const SHUT = { rate: 1, perMs: HOUR, burst: 1 };
 
 export const PEERS = ['hitlimit', 'limiter', 'express-rate-limit', 'RateLimiterMemory'];
 export const CLUSTERS = [1, 16, 64, 256].map((inFlight) => `RateLimiterCluster, ${inFlight} in flight`);
-const CROWDED = 'allow, among 1,000 limiters';
+export const CROWDED = 'allow, among 1,000 limiters';
 
 export const JOBS = {
   'one shared limit': { limit: OPEN, contenders: ['allow, 2 threads', ...CLUSTERS] },

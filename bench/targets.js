@@ -1,10 +1,9 @@
-import { CLUSTERS, PEERS } from './jobs.js';
+import { CLUSTERS, CROWDED, PEERS } from './jobs.js';
 
 /** `of(job, contenders, field)` gives the least value among those contenders, or NaN if one was not run. */
 export function targets(of) {
   const lead = (job, ours, theirs, field) => of(job, theirs, field) / of(job, [ours], field);
   const allow = (job, contender = 'allow') => of(job, [contender]);
-  const crowded = 'allow, among 1,000 limiters';
   return [
     ['2 threads, speed over RateLimiterCluster', lead('one shared limit', 'allow, 2 threads', CLUSTERS), '≥', 50],
     [
@@ -18,7 +17,7 @@ export function targets(of) {
     ['10,000 keys, speed over the fastest peer', lead('10,000 keys', 'allow', PEERS), '≥', 1.3],
     ['10,000 keys, `cachedClock`', lead('10,000 keys', 'allow, cachedClock', PEERS), '≥', 2],
     ['10,000 keys, `allowMany`', lead('10,000 keys', 'allowMany', PEERS), '≥', 2],
-    ['10,000 keys, among 1,000 limiters', lead('10,000 keys', crowded, PEERS), '≥', 1.3],
+    ['10,000 keys, among 1,000 limiters', lead('10,000 keys', CROWDED, PEERS), '≥', 1.3],
     ['1,000,000 keys, speed over the fastest peer', lead('1,000,000 keys', 'allow', PEERS), '≥', 3],
     ['Flood, speed over the fastest peer', lead('flood of 2,000,000 new keys', 'allow', PEERS), '≥', 2],
     ['Flood, collector included', lead('the same flood, collector included', 'allow', PEERS), '≥', 2],

@@ -18,7 +18,6 @@ export const enum Prelude {
 export const enum SetOf {
   WAYS = 8,
   WORDS = 16,
-  BYTES = 128,
 }
 
 /** A slot is a state word and then a key word. It goes by the 64-bit index of its state word. */

@@ -37,7 +37,7 @@ export class Bucket implements Tenants {
     const { slots, refill } = this;
     const form = slot === Slot.NONE ? Form.PENDING : slots.form();
     this.slot = slot;
-    if (form === refill.inlineForm) this.owedSteps = Math.max(0, slots.payload() - refill.nowSteps());
+    if (form === refill.inlineForm) this.owedSteps = this.seenOwedSteps();
     else if (form === Form.PENDING && refill.inlineForm !== InlineForm.NONE) this.owedSteps = 0;
     else return this.decodeWide(form);
     this.used = Math.ceil(this.owedSteps / refill.stepsPerToken);
@@ -91,14 +91,14 @@ export class Bucket implements Tenants {
 
   isFree(slot: number, thorough: boolean): boolean {
     const { slots, refill } = this;
-    if (slots.form() === refill.inlineForm) return slots.payload() <= refill.nowSteps() && this.isCurrent();
+    if (slots.form() === refill.inlineForm) return this.seenOwedSteps() === 0 && this.isCurrent();
     return thorough && slots.isLive() && slots.isUnchanged(slot) && refill.read() && this.weigh(slot) === 0;
   }
 
   weigh(slot: number): number {
     const { slots, refill } = this;
     if (slots.form() === refill.inlineForm) {
-      const used = Math.max(0, slots.payload() - refill.nowSteps()) / refill.stepsPerToken;
+      const used = this.seenOwedSteps() / refill.stepsPerToken;
       return used <= this.evictableUse() ? used : Number.POSITIVE_INFINITY;
     }
     if (this.msUntilEvictable(slot) > 0) return Number.POSITIVE_INFINITY;
@@ -111,6 +111,11 @@ export class Bucket implements Tenants {
 
   evicted(): void {
     this.counters.count(Counter.EVICTED);
+  }
+
+  /** For a seen word of the inline form. */
+  private seenOwedSteps(): number {
+    return Math.max(0, this.slots.payload() - this.refill.nowSteps());
   }
 
   private evictableUse(): number {

@@ -1,7 +1,7 @@
 import { Counter } from '../../native-layout/control.js';
-import { Half, Word } from '../../native-layout/table.js';
+import { Word } from '../../native-layout/table.js';
 import { Slot } from '../table/lookup.js';
-import { seenWord, seenWordHalves } from '../table/scratch.js';
+import { seenWord } from '../table/scratch.js';
 import type { Slots } from '../table/slots.js';
 import type { Table } from '../table/table.js';
 import type { Bucket } from './bucket.js';
@@ -22,7 +22,6 @@ export const enum Refusal {
 }
 
 const seen = seenWord;
-const seenHalves = seenWordHalves;
 /** A choice between two BigInts would allocate; a store here does not. */
 const next = new BigInt64Array(new ArrayBuffer(8));
 
@@ -43,8 +42,7 @@ export class Buckets {
    */
   spend(slot: number, cost: number): Verdict {
     const { slots, refill } = this;
-    if ((seenHalves[Half.HIGH]! & Word.FORM_MASK) !== refill.inlineForm || cost > refill.maxInlineCost || cost === 0)
-      return Verdict.UNDECIDED;
+    if (slots.form() !== refill.inlineForm || cost > refill.maxInlineCost || cost === 0) return Verdict.UNDECIDED;
     const registers = refill.registers;
     const word = seen[0]!;
     const price = BigInt.asIntN(64, BigInt(cost | 0) * registers[Register.STEPS_PER_TOKEN]!);

@@ -31,7 +31,7 @@ export class KeyHasher {
     this.secrets = this.derive(SHORT_KEY_LENGTH);
   }
 
-  // One function, because V8 often leaves small ones as calls here, and each costs as much as two characters.
+  // One function, because V8 often leaves small ones as calls here.
   compute(key: string): void {
     const length = key.length;
     const copied = length < 4 || length > SHORT_KEY_LENGTH;

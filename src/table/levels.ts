@@ -64,3 +64,8 @@ export function planLevels(maxKeys: number): Level[] {
 export function homeOffset(low: number): number {
   return (low >>> 29) << 1;
 }
+
+/** The slot this many words into a set, going round its end. */
+export function slotAround(first: number, offset: number): number {
+  return first | (offset & (SetOf.WORDS - 1));
+}

@@ -1,6 +1,6 @@
 import { Half, Prelude, SetOf, SlotOf } from '../../native-layout/table.js';
 import type { KeyHasher } from './hash.js';
-import { homeOffset, type Level } from './levels.js';
+import { homeOffset, type Level, slotAround } from './levels.js';
 import { keyHashHalves } from './scratch.js';
 import type { Slots } from './slots.js';
 
@@ -83,8 +83,7 @@ export class Lookup {
     const first = this.firstLevel.setOf(hash[Half.HIGH]!, low);
     // Most keys of a small limiter are in their home slot, and nearly all the rest are just after it.
     let slot = first | homeOffset(low);
-    for (let tries = 0; tries < 2 && !slots.mayBe(slot, low); tries++)
-      slot = first | ((slot + SlotOf.WORDS) & (SetOf.WORDS - 1));
+    for (let tries = 0; tries < 2 && !slots.mayBe(slot, low); tries++) slot = slotAround(first, slot + SlotOf.WORDS);
     if (!slots.glanceIfOwn(slot)) slot = this.search();
     this.hint = slot;
     return slot;

@@ -1,6 +1,6 @@
 import { Form, Half, SetOf, SlotOf, Word } from '../../native-layout/table.js';
 import { systemNs } from '../clock/monotonic.js';
-import { homeOffset } from './levels.js';
+import { homeOffset, slotAround } from './levels.js';
 import { Slot } from './lookup.js';
 import { keyHashHalves, seenWord } from './scratch.js';
 import type { Slots } from './slots.js';
@@ -54,7 +54,7 @@ export class Room {
     for (let level = 0; level < slots.depth; level++) {
       const first = slots.levels[level]!.setOf(hash[Half.HIGH]!, low);
       for (let i = 0; i < SetOf.WORDS; i += SlotOf.WORDS) {
-        const slot = first | ((homeOffset(low) + i) & (SetOf.WORDS - 1));
+        const slot = slotAround(first, homeOffset(low) + i);
         // Only the home slot is judged thoroughly: enough to recycle ended blocks, and cheap beside many live ones.
         if (i > 0 && BigInt.asUintN(Word.STATE_BITS, words[slot]!) > freeUpTo[0]!) continue;
         slots.glance(slot);

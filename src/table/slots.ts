@@ -17,6 +17,11 @@ export function joinHalves(high: number, low: number): number {
   return high * 2 ** 32 + (low >>> 0);
 }
 
+/** From the low 32 bits of each. */
+function toWord(high: number, low: number): bigint {
+  return BigInt.asIntN(64, (BigInt(high | 0) << 32n) + BigInt(low >>> 0));
+}
+
 /** The high half of the key word that makes the seen word the selected key's: the generations must agree. */
 function ownKeyHigh(): number {
   return (seenHalves[Half.HIGH]! & Word.GENERATION_MASK) | (hash[Half.HIGH]! & Word.FINGERPRINT_MASK);
@@ -107,7 +112,7 @@ export class Slots {
 
   /** Names the selected key in a slot that this thread has just turned over. False if the key word has changed. */
   rename(slot: number, previous: bigint): boolean {
-    const own = BigInt.asIntN(64, (BigInt(ownKeyHigh() | 0) << 32n) + BigInt(hash[Half.LOW]! >>> 0));
+    const own = toWord(ownKeyHigh(), hash[Half.LOW]!);
     // A CAS, so that a claimer who was paused here cannot rename a later tenant.
     return Atomics.compareExchange(this.words, slot | SlotOf.KEY, previous, own) === previous;
   }
@@ -168,7 +173,7 @@ export class Slots {
   /** If it succeeds, the new word is the seen one. */
   private swap(slot: number, tag: number, payload: number): boolean {
     const expected = seen[0]!;
-    const word = BigInt.asIntN(64, (BigInt(tag | (payload / 2 ** 32)) << 32n) + BigInt(payload >>> 0));
+    const word = toWord(tag | (payload / 2 ** 32), payload);
     // The generation is part of the word, so a CAS that was paused cannot land on the slot's next tenant.
     if (Atomics.compareExchange(this.words, slot, expected, word) !== expected) return false;
     if (this.form() === Form.SPILLED) this.spills.free(this.payload());
@@ -176,7 +181,7 @@ export class Slots {
     return true;
   }
 
-  // Views of a fixed length: ones that track a growing buffer are several times slower.
+  // Views of a fixed length: ones that track a growing buffer must ask for its length at each access.
   private map(depth: number): void {
     const end = this.levels[depth - 1]!.end;
     this.words = new BigInt64Array(this.buffer, 0, end);

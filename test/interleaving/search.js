@@ -15,11 +15,9 @@ export function explore(world, preemptions) {
       if (thread.done || thread === stopped) continue;
       world.attempt(thread, NEVER, () => visit(left));
       if (left === 0) continue;
-      for (
-        let steps = 1;
-        !world.attempt(thread, afterSteps(steps), (done) => done || visit(left - 1, thread));
-        steps++
-      );
+      for (let steps = 1, finished = false; !finished; steps++) {
+        finished = world.attempt(thread, afterSteps(steps), (done) => done || visit(left - 1, thread));
+      }
     }
   };
   // A search finds which words are written. Shallow ones find most; the last must have known them all.

@@ -55,7 +55,7 @@ export const SHORTCUTS = {
         'if (!slots.rename(slot, previousKey) || !slots.turnOver(slot, Form.PENDING, deadlineMs))',
       ],
       [ROOM, 'if (slots.rename(slot, previousKey)) return slot;', 'return slot;'],
-      [SLOTS, 'BigInt(ownKeyHigh() | 0)', 'BigInt((ownKeyHigh() + Word.ONE_GENERATION) | 0)'],
+      [SLOTS, 'toWord(ownKeyHigh(),', 'toWord(ownKeyHigh() + Word.ONE_GENERATION,'],
     ],
   },
   'the key word written without CAS': {
