@@ -1,5 +1,11 @@
 import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
-  test: { include: ['test/**/*.test.js'], testTimeout: 120_000 },
+  test: {
+    include: ['test/**/*.test.js'],
+    testTimeout: 120_000,
+    hookTimeout: 120_000,
+    // Fleets under load need the processors to themselves.
+    fileParallelism: false,
+  },
 });

@@ -4,7 +4,7 @@ export const enum Format {
   /** "twel" in ASCII. */
   MAGIC = 0x6c657774,
   /** Raise this with any change to a file in this folder. */
-  VERSION = 1,
+  VERSION = 2,
 }
 
 /** Indexes of 32-bit words. All but `EPOCH` and `HEAP_TOP` are written once, before the handle exists. */
@@ -53,6 +53,9 @@ export const enum Counter {
   DENIED = 1,
   EVICTED = 2,
   NO_ROOM = 3,
+  /** These two are for quotas. */
+  DEGRADED = 4,
+  WAITED = 5,
 }
 
 export const enum Control {

@@ -1,7 +1,15 @@
 import { inspect } from 'node:util';
 
 export type ErrorCode =
-  'TOKENWELL_BAD_HANDLE' | 'TOKENWELL_TABLE_FULL' | 'TOKENWELL_TOO_MANY_LIMITERS' | 'TOKENWELL_UNSUPPORTED_PLATFORM';
+  | 'TOKENWELL_CANNOT_LEASE'
+  | 'TOKENWELL_CLOSED'
+  | 'TOKENWELL_DUPLICATE'
+  | 'TOKENWELL_REDIS_REFUSED'
+  | 'TOKENWELL_UNCONFIRMED'
+  | 'TOKENWELL_BAD_HANDLE'
+  | 'TOKENWELL_TABLE_FULL'
+  | 'TOKENWELL_TOO_MANY_LIMITERS'
+  | 'TOKENWELL_UNSUPPORTED_PLATFORM';
 
 export function withCode<E extends Error>(code: ErrorCode, error: E): E & { code: ErrorCode } {
   return Object.assign(error, { code });

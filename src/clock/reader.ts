@@ -1,4 +1,5 @@
 import { CachedClockBuffer, ManualClockBuffer } from '../../native-layout/clock.js';
+import { Half } from '../../native-layout/table.js';
 import { type CachedClock, servesThisThread } from './cached.js';
 import type { ManualClock } from './manual.js';
 import { type MonotonicClock, systemNs } from './monotonic.js';
@@ -21,6 +22,7 @@ export const lastReading: BigInt64Array = new BigInt64Array(new ArrayBuffer(8));
 
 // V8 builds a module's own constants into optimised code, but not its imports or exports.
 const time = lastReading;
+const timeHalves = new Int32Array(lastReading.buffer);
 const readSystemNs = systemNs;
 
 /** One class reads all three clocks, so a process that mixes them keeps its call sites monomorphic. */
@@ -46,6 +48,11 @@ export class ClockReader {
   nowNs(): bigint {
     this.read();
     return time[0]!;
+  }
+
+  nowUs(): number {
+    this.read();
+    return (timeHalves[Half.HIGH]! * 2 ** 32 + (timeHalves[Half.LOW]! >>> 0)) / 1000;
   }
 
   /** Whether this is a cached clock that has not ticked since the last reading. */

@@ -49,7 +49,7 @@ export class Counters {
     };
   }
 
-  private total(counter: Counter): number {
+  total(counter: Counter): number {
     let total = 0n;
     for (let at: number = counter; at < this.all.length; at += Lanes.WORDS) total += Atomics.load(this.all, at);
     return Number(total);

@@ -1,14 +1,14 @@
-import { randomFillSync, randomInt } from 'node:crypto';
-import { endianness } from 'node:os';
-import { Control, Format, Header32, Seed } from '../../native-layout/control.js';
+import { randomInt } from 'node:crypto';
+import { Control, Format, Header32 } from '../../native-layout/control.js';
 import { Block } from '../../native-layout/records.js';
 import { Form, Half, Prelude, SlotOf } from '../../native-layout/table.js';
 import { type ClockHandle, ClockReader, isClock } from '../clock/reader.js';
-import { show, withCode } from '../errors.js';
+import { show } from '../errors.js';
 import { type Level, planLevels } from '../table/levels.js';
 import { checkMappings } from './mappings.js';
 import type { Settings } from './options.js';
 import { ScheduleStore } from './schedule-store.js';
+import { badHandle, COPIED, checkStamp, seedOf, stamp } from './stamp.js';
 
 /** Pass this to a worker thread, by `workerData` or in a message, and give it to `attachLimiter` there. */
 export interface LimiterHandle {
@@ -35,9 +35,6 @@ function preludeOf(table: SharedArrayBuffer): Int32Array {
 
 /** Both buffers reserve address space for their largest size, and commit memory only as they grow. */
 export function allocate({ name, limit, maxKeys, evicts, clock }: Settings): LimiterHandle {
-  if (endianness() !== 'LE') {
-    throw withCode('TOKENWELL_UNSUPPORTED_PLATFORM', new Error('tokenwell needs a little-endian processor'));
-  }
   checkMappings();
   const levels = planLevels(maxKeys);
   const words = levels.at(-1)!.end;
@@ -46,13 +43,11 @@ export function allocate({ name, limit, maxKeys, evicts, clock }: Settings): Lim
     maxByteLength: Control.HEAP_OFFSET + (words / SlotOf.WORDS + Block.SPARE) * Block.BYTES,
   });
 
+  stamp(control, Format.MAGIC);
   const header = headerOf(control);
-  header[Header32.MAGIC] = Format.MAGIC;
-  header[Header32.VERSION] = Format.VERSION;
   header[Header32.IDENTITY] = randomInt(1, 2 ** 31);
   header[Header32.MAX_KEYS] = maxKeys;
   header[Header32.EVICTS] = Number(evicts);
-  randomFillSync(new Uint8Array(control, Seed.OFFSET, Seed.BYTES));
   new ScheduleStore(control, new ClockReader(clock)).initialize(limit);
 
   const prelude = preludeOf(table);
@@ -60,10 +55,6 @@ export function allocate({ name, limit, maxKeys, evicts, clock }: Settings): Lim
   prelude[Prelude.DEPTH] = 1;
   prelude[2 * Prelude.COMMON_SLOT + Half.HIGH] = Form.INLINE;
   return Object.freeze({ name, control, table, clock: { ...clock } });
-}
-
-function badHandle(cause: string): Error {
-  return withCode('TOKENWELL_BAD_HANDLE', new TypeError(`handle ${cause}`));
 }
 
 function isGrowable(buffer: unknown, leastBytes: number): boolean {
@@ -76,25 +67,14 @@ export function readHeader(handle: LimiterHandle): Header {
   if (typeof name !== 'string' || clock === undefined) {
     throw badHandle(`must be the \`handle\` of a limiter, but got ${show(handle)}`);
   }
-  const copied =
-    'is a copy, with no shared memory behind it. A handle reaches the worker threads of its own process, by ' +
-    'workerData or postMessage. It does not survive JSON or a trip to another process';
-  if (!isGrowable(control, Header32.EPOCH * 4)) throw badHandle(copied);
+  checkStamp(control, Format.MAGIC, 'limiter');
   const header = headerOf(control);
-  if (header[Header32.MAGIC] !== Format.MAGIC)
-    throw badHandle('does not hold the memory of a limiter: wrong magic number');
-  if (header[Header32.VERSION] !== Format.VERSION) {
-    throw badHandle(
-      `has layout version ${header[Header32.VERSION]}, but this copy of tokenwell reads version ${Format.VERSION}. ` +
-        'Load the same release in every thread',
-    );
-  }
-  if (!isGrowable(table, Prelude.BYTES) || !isClock(clock)) throw badHandle(copied);
+  if (!isGrowable(table, Prelude.BYTES) || !isClock(clock)) throw badHandle(COPIED);
   if (preludeOf(table)[Prelude.IDENTITY] !== header[Header32.IDENTITY])
     throw badHandle('mixes the memory of two limiters');
   return {
     levels: planLevels(header[Header32.MAX_KEYS]!),
     evicts: header[Header32.EVICTS] === 1,
-    seed: new Uint8Array(control, Seed.OFFSET, Seed.BYTES),
+    seed: seedOf(control),
   };
 }

@@ -42,15 +42,19 @@ const MOST_KEYS = 30_000_000;
 const MAX_NAME_LENGTH = 256;
 
 const LIMIT_OPTIONS = ['rate', 'per', 'burst'];
-const LIMITER_OPTIONS = [...LIMIT_OPTIONS, 'algorithm', 'name', 'maxKeys', 'whenFull', 'clock'];
+export const LIMITER_OPTIONS = [...LIMIT_OPTIONS, 'algorithm', 'name', 'maxKeys', 'whenFull', 'clock'];
 
-function checkNames(options: unknown, known: readonly string[]): void {
+export function checkNames(options: unknown, known: readonly string[]): void {
   if (typeof options !== 'object' || options === null || Array.isArray(options)) {
     throw invalid('options', 'an object', options);
   }
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown !== undefined)
     throw new TypeError(`Unknown option ${show(unknown)}. The options are ${known.join(', ')}`);
+}
+
+export function checkClock(clock: unknown): void {
+  if (!isClock(clock)) throw invalid('clock', 'the result of manualClock(), cachedClock() or monotonicClock()', clock);
 }
 
 export function parseOptions(options: LimiterOptions): Settings {
@@ -75,7 +79,7 @@ export function parseOptions(options: LimiterOptions): Settings {
   }
   if (whenFull !== 'evict' && whenFull !== 'refuse')
     throw invalid('whenFull', "'evict' or 'refuse'", whenFull, 'string');
-  if (!isClock(clock)) throw invalid('clock', 'the result of manualClock(), cachedClock() or monotonicClock()', clock);
+  checkClock(clock);
   return { limit: parseLimit(rate, per, burst), name, maxKeys, evicts: whenFull === 'evict', clock };
 }
 
@@ -89,7 +93,7 @@ export function parseUpdate(update: LimitUpdate): (limit: Limit) => Limit {
   };
 }
 
-function parseLimit(rate: number, per: Duration, burst: number): Limit {
+export function parseLimit(rate: number, per: Duration, burst: number): Limit {
   if (!Number.isFinite(rate) || rate < 0) throw invalid('rate', 'a finite number, 0 or more', rate, 'number');
   const perMs = durationMs('per', per);
   if (perMs === 0) throw new RangeError('per must be longer than 0');

@@ -1,0 +1,55 @@
+// A token bucket in doubles, as a global bucket keeps it. The Lua in src/fleet/global/scripts.ts does the same sums.
+
+import { reduced } from './fraction.js';
+import { type Limit, tokensPerMs } from './limit.js';
+
+/** A limit as whole numbers: `top` tokens every `bottom` µs. One token is `bottom` units, and a µs refills `top`. */
+export interface Terms {
+  readonly top: number;
+  readonly bottom: number;
+  readonly burst: number;
+}
+
+export function toTerms(limit: Limit): Terms {
+  const perMs = tokensPerMs(limit);
+  const { top, bottom } = reduced(perMs.top, perMs.bottom * 1000n);
+  if (top > Number.MAX_SAFE_INTEGER || bottom > Number.MAX_SAFE_INTEGER) {
+    return { top: limit.rate / limit.perMs / 1000, bottom: 1, burst: limit.burst };
+  }
+  return { top: Number(top), bottom: Number(bottom), burst: limit.burst };
+}
+
+export function sameTerms(a: Terms, b: Terms): boolean {
+  return a.top === b.top && a.bottom === b.bottom && a.burst === b.burst;
+}
+
+export interface Usage {
+  /** Tokens not yet refilled, rounded up. Past the burst, the bucket is in debt. */
+  used: number;
+  /** Units refilled towards the next token. */
+  part: number;
+  /** What is left of a block. */
+  blockedUs: number;
+}
+
+export function refill(usage: Usage, units: number, bottom: number): void {
+  const total = usage.part + units;
+  const tokens = Math.floor(total / bottom);
+  usage.part = tokens < usage.used ? Math.max(0, total - tokens * bottom) : 0;
+  usage.used = Math.max(0, usage.used - tokens);
+}
+
+export function elapse(usage: Usage, us: number, terms: Terms): void {
+  refill(usage, us * terms.top, terms.bottom);
+  usage.blockedUs = Math.max(0, usage.blockedUs - us);
+}
+
+export function holds(usage: Usage, cost: number, burst: number): boolean {
+  return usage.blockedUs === 0 && burst > 0 && cost <= burst - usage.used;
+}
+
+/** Until the bucket is not blocked and at most `used` tokens are in use. */
+export function usUntil(usage: Usage, used: number, terms: Terms): number {
+  if (usage.used <= used) return usage.blockedUs;
+  return Math.max(usage.blockedUs, ((usage.used - used) * terms.bottom - usage.part) / terms.top);
+}

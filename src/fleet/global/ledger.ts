@@ -1,0 +1,103 @@
+import { elapse, holds, refill, type Terms, type Usage, usUntil } from '../../algorithms/usage.js';
+import { type Order, type Receipt, Status, Verb } from './protocol.js';
+
+/** How many buckets each new key looks at for a full one, and how many more when there is no room. */
+const SWEEP = 2;
+const SEARCH = 64;
+
+interface Bucket extends Usage {
+  atUs: number;
+  terms: Terms;
+}
+
+function broughtForward(stored: Bucket | undefined, { terms, sinceUs }: Order, nowUs: number): Bucket {
+  if (stored === undefined) return { used: 0, part: 0, blockedUs: 0, atUs: nowUs, terms };
+  const bucket = { ...stored, atUs: nowUs, terms };
+  let fromUs = stored.atUs;
+  if (stored.terms.top !== terms.top || stored.terms.bottom !== terms.bottom) {
+    const changeUs = sinceUs > 0 ? Math.min(Math.max(sinceUs, fromUs), nowUs) : nowUs;
+    elapse(bucket, changeUs - fromUs, stored.terms);
+    bucket.part = (bucket.part * terms.bottom) / stored.terms.bottom;
+    fromUs = changeUs;
+  }
+  elapse(bucket, nowUs - fromUs, terms);
+  return bucket;
+}
+
+function take(bucket: Bucket, { terms, costs, amount, spared, held, heldAtUs }: Order): Receipt {
+  const { top, bottom, burst } = terms;
+  const before = { used: bucket.used, part: bucket.part };
+  const credit = held * bottom - Math.max(0, bucket.atUs - heldAtUs) * top;
+  if (credit > 0) refill(bucket, credit, bottom);
+  const receipt = receiptFor(bucket);
+  for (const cost of costs) if (holds(bucket, cost, burst)) bucket.used += cost;
+  const rest = holds(bucket, 0, burst) ? burst - bucket.used : 0;
+  const stock = Math.min(amount, rest - Math.floor(Math.min(spared * rest, burst / 4)));
+  bucket.used += stock;
+  // A take never gives tokens back, so sending it twice can only burn them.
+  if (bucket.used < before.used || (bucket.used === before.used && bucket.part > before.part))
+    Object.assign(bucket, before);
+  return { ...receipt, stock };
+}
+
+function change(bucket: Bucket, { verb, amount }: Order): Receipt {
+  if (verb === Verb.REFUND) bucket.used = Math.max(0, bucket.used - amount);
+  if (verb === Verb.CHARGE) bucket.used = Math.min(bucket.used + amount, Number.MAX_SAFE_INTEGER);
+  if (verb === Verb.BLOCK) bucket.blockedUs = Math.max(bucket.blockedUs, amount);
+  if (verb === Verb.RESET) bucket.used = bucket.blockedUs = 0;
+  if (bucket.used === 0) bucket.part = 0;
+  return receiptFor(bucket);
+}
+
+function receiptFor({ used, part, blockedUs, atUs }: Bucket, status = Status.DONE): Receipt {
+  return { status, used, part, blockedUs, stock: 0, atUs };
+}
+
+/** One quota's buckets in this thread's memory. It gives the answers that the script gives in Redis. */
+export class Ledger {
+  private readonly buckets = new Map<string, Bucket>();
+  private cursor = this.buckets.entries();
+
+  constructor(
+    private readonly maxKeys: number,
+    private readonly evicts: boolean,
+  ) {}
+
+  apply(order: Order, nowUs: number): Receipt {
+    const stored = this.buckets.get(order.bucket);
+    const bucket = broughtForward(stored, order, nowUs);
+    if (order.verb === Verb.PEEK) return receiptFor(bucket);
+    const receipt = order.verb === Verb.TAKE ? take(bucket, order) : change(bucket, order);
+    if (bucket.used === 0 && bucket.blockedUs === 0) this.buckets.delete(order.bucket);
+    else if (stored !== undefined || this.makeRoom(nowUs)) this.buckets.set(order.bucket, bucket);
+    else return receiptFor(bucket, Status.NO_ROOM);
+    return receipt;
+  }
+
+  /** Looks at this many buckets, and forgets those that are full. */
+  sweep(count: number, nowUs: number): void {
+    // A cursor that never moves keeps every table that the Map has outgrown.
+    if (this.buckets.size === 0) this.cursor = this.buckets.entries();
+    for (let left = Math.min(count, this.buckets.size); left > 0; left--) this.forgetNextIfBelow(0, nowUs);
+  }
+
+  private makeRoom(nowUs: number): boolean {
+    const { buckets, maxKeys } = this;
+    this.sweep(buckets.size < maxKeys ? SWEEP : SEARCH, nowUs);
+    for (let left = this.evicts ? Math.min(SEARCH, maxKeys) : 0; left > 0 && buckets.size >= maxKeys; left--)
+      this.forgetNextIfBelow(1 / 2, nowUs);
+    return buckets.size < maxKeys;
+  }
+
+  /** Forgets the next bucket in turn if it is not blocked, and no more than this share of it is in use. */
+  private forgetNextIfBelow(share: number, nowUs: number): void {
+    let next = this.cursor.next();
+    if (next.done) {
+      this.cursor = this.buckets.entries();
+      next = this.cursor.next();
+    }
+    const [name, bucket] = next.value!;
+    const { terms } = bucket;
+    if (bucket.atUs + usUntil(bucket, Math.floor(share * terms.burst), terms) <= nowUs) this.buckets.delete(name);
+  }
+}

@@ -1,0 +1,25 @@
+// The names under which buckets are stored. docs/redis-format.md promises them.
+
+import { createHash } from 'node:crypto';
+import type { Key } from '../../limiter/arguments.js';
+
+const LONGEST_KEY = 128;
+
+// Without braces a key cannot pick its shard, and with each code unit spelt out no two keys share a name.
+const UNSAFE_IN_KEY = /[^!-~]|[#%{}]/g;
+const UNSAFE_IN_NAME = /[^\w.-]/g;
+
+function escapeUnit(unit: string): string {
+  return `%${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
+}
+
+export function escapeName(name: string): string {
+  return name.replace(UNSAFE_IN_NAME, escapeUnit);
+}
+
+export function bucketName(escapedName: string, key: Key): string {
+  if (key === undefined) return `${escapedName}:tb`;
+  const text = key.length > LONGEST_KEY ? key : key.replace(UNSAFE_IN_KEY, escapeUnit);
+  if (text.length <= LONGEST_KEY) return `${escapedName}:tb:${text}`;
+  return `${escapedName}:tb:#${createHash('sha256').update(key, 'utf16le').digest('hex')}`;
+}

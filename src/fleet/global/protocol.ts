@@ -1,0 +1,108 @@
+// What a reconciler and a holder of global buckets say to each other. All of it survives JSON.
+
+import type { Limit } from '../../algorithms/limit.js';
+import type { Terms, Usage } from '../../algorithms/usage.js';
+
+export const enum Verb {
+  TAKE = 0,
+  PEEK = 1,
+  /** This one and those after it are changes, which must not happen twice. */
+  REFUND = 2,
+  CHARGE = 3,
+  BLOCK = 4,
+  RESET = 5,
+}
+
+/** How a quota's buckets are kept where memory holds them. */
+export interface Capacity {
+  readonly name: string;
+  readonly maxKeys: number;
+  readonly evicts: boolean;
+}
+
+export interface Order {
+  readonly quota: Capacity;
+  /** From `bucketName`. */
+  readonly bucket: string;
+  readonly verb: Verb;
+  readonly terms: Terms;
+  /** When these terms came into force, by the holder's clock. 0 if they do so with this order. */
+  readonly sinceUs: number;
+  /** For `TAKE`: each is granted whole or not at all, in order. */
+  readonly costs: readonly number[];
+  /** Stock wanted after the costs, tokens to refund or charge, or µs to block. */
+  readonly amount: number;
+  /** The part of a low bucket that stock leaves for other nodes, which evens out what competing ones get. */
+  readonly spared: number;
+  /** Tokens withdrawn at `heldAtUs` that came too late to use. What has not refilled since counts towards the costs. */
+  readonly held: number;
+  readonly heldAtUs: number;
+}
+
+export const enum Status {
+  DONE = 0,
+  NO_ROOM = 1,
+  /** A change that was not applied because it came too late by the holder's clock. */
+  EXPIRED = 2,
+  /** A change that came after a later one from its node. If it is a resend, it was applied the first time. */
+  OVERTAKEN = 3,
+}
+
+/** The usage is that before a take, and after a change. */
+export interface Receipt extends Usage {
+  readonly status: Status;
+  readonly stock: number;
+  /** By the holder's clock. */
+  readonly atUs: number;
+}
+
+export interface PublishedLimit extends Limit {
+  readonly algorithm: 'token-bucket';
+}
+
+/** What a node tells operators about itself. */
+export interface NodeRecord {
+  readonly host: string;
+  readonly pid: number;
+  readonly quotas: readonly (PublishedLimit & { name: string; allowed: number; denied: number })[];
+}
+
+export interface Beat {
+  /** Null withdraws the node's record. */
+  readonly record?: NodeRecord | null | undefined;
+  /** Whether the node's quotas have changed since its last record. */
+  readonly recount?: boolean | undefined;
+  readonly override?: { readonly name: string; readonly limit: PublishedLimit | null } | undefined;
+}
+
+export interface Standing {
+  /** Live nodes that declare the quota. */
+  nodes: number;
+  /** As stored, by whichever release. */
+  override?: unknown;
+  file?: unknown;
+  changedUs: number;
+}
+
+/** Names are escaped, here and in a `Beat`. */
+export type Roster = readonly (readonly [name: string, standing: Standing])[];
+
+/** A node that has been silent for this long no longer counts. */
+export const NODE_LIFE_MS = 10_000;
+
+/** One node's connection to whatever holds the global buckets. What cannot fail leaves the optional parts out. */
+export interface GlobalBuckets {
+  /** False while the holder has never answered, and so may not have started. */
+  readonly started: boolean;
+  exchange(orders: readonly Order[], timeoutMs: number): Promise<Receipt[]>;
+  beat(beat: Beat): Promise<Roster>;
+  /** Settles with the first attempt to connect. `onReady` is called for each connection after that. */
+  open?(onReady: () => void): Promise<void>;
+  /** Throws if a failure at the start lies in the settings, and so will not pass. */
+  rejectIfMisconfigured?(error: Error): void;
+  /** Orders with the same route may travel together, and fail together. */
+  route?(bucket: string): string;
+  /** Called at each heartbeat while calls fail, with the longest that any call waits. */
+  mend?(patienceMs: number): void;
+  close?(): void;
+}

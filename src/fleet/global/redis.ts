@@ -1,0 +1,264 @@
+import { createHash } from 'node:crypto';
+import { type Cluster, Command } from 'ioredis';
+import { withCode } from '../../errors.js';
+import { systemLoop } from '../loop.js';
+import {
+  type Beat,
+  type GlobalBuckets,
+  type Order,
+  type Receipt,
+  type Roster,
+  type Standing,
+  type Status,
+  Verb,
+} from './protocol.js';
+import { type Connection, connectionTo, type RedisSetting } from './redis-connection.js';
+import { BUCKETS_SCRIPT, FLEET_SCRIPT } from './scripts.js';
+
+const FORMAT = 'v1';
+
+/** How long after its deadline a change may still be applied, which is how far off our idea of Redis's time may be. */
+const GRACE_MS = 2000;
+/** A client keeps every command until it is answered, so a frozen server gets no more than this. */
+const MOST_UNANSWERED = 20_000;
+/** A socket that has been silent for this much longer than any call waits is given up. */
+const SILENCE_MS = 1500;
+
+const WRONG_SETTINGS = /^(WRONGPASS|NOAUTH|NOPERM|ERR (invalid password|AUTH|DB index|unknown command))|certificate/i;
+const WRONG_CLIENT = /^(MOVED|CROSSSLOT)/;
+
+const enum Wire {
+  CALL_WORDS = 3,
+  ORDER_WORDS = 11,
+  REPLY_WORDS = 2,
+  RECEIPT_WORDS = 5,
+}
+
+interface Script {
+  readonly source: string;
+  readonly sha: string;
+}
+
+function script(source: string): Script {
+  return { source, sha: createHash('sha1').update(source).digest('hex') };
+}
+
+const BUCKETS = script(BUCKETS_SCRIPT);
+const FLEET = script(FLEET_SCRIPT);
+
+function parseStored(text: string | undefined): unknown {
+  try {
+    return text === undefined ? undefined : JSON.parse(text);
+  } catch {
+    // The reconciler reports a limit that it cannot use, and the fleet's other limits still arrive.
+    return text;
+  }
+}
+
+function parseRoster(text: string): Roster {
+  const stored: Record<string, { nodes: number; override?: string; file?: string; changed?: string }> =
+    JSON.parse(text);
+  return Object.entries(stored).map(([name, { nodes, override, file, changed }]): [string, Standing] => [
+    name.slice(1),
+    { nodes, override: parseStored(override), file: parseStored(file), changedUs: Number(changed ?? 0) },
+  ]);
+}
+
+/** What is known of the server at the end of one route. */
+interface Server {
+  readonly route: string;
+  /** Its time less ours. */
+  offsetMs: number | undefined;
+  unanswered: number;
+  silentSinceMs: number | undefined;
+}
+
+/** With no reading of the server's clock yet, a change is void. Its receipt brings one, and it is sent again. */
+function voidAfterUs({ offsetMs }: Server, timeoutMs: number): number {
+  return offsetMs === undefined ? 0 : Math.round((systemLoop.nowMs() + offsetMs + timeoutMs + GRACE_MS) * 1000);
+}
+
+export class RedisBuckets implements GlobalBuckets {
+  readonly started: boolean = true;
+  private readonly connection: Connection;
+  private readonly prefix: string;
+  private readonly nodeNumber: number;
+  private readonly servers = new Map<string, Server>();
+  private known: { revision: string; roster: Roster } = { revision: '', roster: [] };
+  private calls = 0;
+  private changes = 0;
+  private onReady: () => void = () => {};
+
+  constructor(
+    setting: RedisSetting,
+    private readonly node: string,
+    prefix: string,
+  ) {
+    this.connection = connectionTo(setting);
+    this.prefix = `${prefix}:${FORMAT}:`;
+    this.nodeNumber = Number.parseInt(node, 16);
+  }
+
+  async open(onReady: () => void): Promise<void> {
+    const { client } = this.connection;
+    await this.connection.ready().finally(() => {
+      this.onReady = onReady;
+      client.on('ready', onReady);
+    });
+    // Keys of two slots, which one node of a Cluster refuses whatever slots it has.
+    if (!client.isCluster) await client.exists(`${this.prefix}a`, `${this.prefix}b`);
+  }
+
+  rejectIfMisconfigured(error: Error): void {
+    const cause = (error as { lastNodeError?: Error }).lastNodeError?.message ?? error.message;
+    const advice = WRONG_CLIENT.test(cause) ? '. It is a Cluster: pass { startupNodes } or a Cluster client' : '';
+    if (advice !== '' || WRONG_SETTINGS.test(cause))
+      throw withCode('TOKENWELL_REDIS_REFUSED', new Error(`Cannot use this Redis: ${cause}${advice}`));
+  }
+
+  route(bucket: string): string {
+    const { client } = this.connection;
+    if (!client.isCluster) return '';
+    const slot = new Command('get', [this.prefix + bucket], { keyPrefix: client.options.keyPrefix ?? '' }).getSlot();
+    return (client as Cluster).slots[slot!]?.[0] ?? '';
+  }
+
+  exchange(orders: readonly Order[], timeoutMs: number): Promise<Receipt[]> {
+    const server = this.serverOf(orders[0]!.bucket);
+    if (!this.connection.client.isCluster) return this.send(orders, server, timeoutMs);
+    // A Cluster takes one slot in a script, and one key while that slot moves. The scripts still leave in one write.
+    const socket = this.connection.socketOf(server.route);
+    socket?.cork();
+    const calls = orders.map((order) => this.send([order], server, timeoutMs));
+    socket?.uncork();
+    return Promise.all(calls).then((receipts) => receipts.flat());
+  }
+
+  async beat({ record, recount, override }: Beat): Promise<Roster> {
+    const id = String(++this.calls);
+    const known = this.known;
+    const server = this.serverOf('fleet');
+    const [answered, nowUs, revision, roster] = await this.run<Buffer[]>(FLEET, server, [
+      1,
+      `${this.prefix}fleet`,
+      id,
+      this.node,
+      JSON.stringify(record) ?? '',
+      recount ? '1' : '0',
+      known.revision,
+      override?.name ?? '',
+      override?.limit ? JSON.stringify(override.limit) : '',
+      voidAfterUs(server, GRACE_MS),
+    ]);
+    this.accept(String(answered) === id, server, Number(nowUs));
+    this.known = roster!.length === 0 ? known : { revision: String(revision), roster: parseRoster(String(roster)) };
+    return this.known.roster;
+  }
+
+  mend(patienceMs: number): void {
+    const { client } = this.connection;
+    if (client.isCluster && client.status === 'ready') (client as Cluster).refreshSlotsCache();
+    const nowMs = systemLoop.nowMs();
+    for (const server of this.servers.values()) {
+      const isOwed = server.unanswered > 0 || client.status === 'connect';
+      server.silentSinceMs = isOwed ? (server.silentSinceMs ?? nowMs) : undefined;
+      if (nowMs - (server.silentSinceMs ?? nowMs) <= patienceMs + SILENCE_MS) continue;
+      server.silentSinceMs = undefined;
+      this.connection.drop(server.route);
+    }
+  }
+
+  close(): void {
+    this.connection.client.off('ready', this.onReady);
+    this.connection.close();
+  }
+
+  private serverOf(bucket: string): Server {
+    const route = this.route(bucket);
+    if (!this.servers.has(route))
+      this.servers.set(route, { route, offsetMs: undefined, unanswered: 0, silentSinceMs: undefined });
+    return this.servers.get(route)!;
+  }
+
+  private async send(orders: readonly Order[], server: Server, timeoutMs: number): Promise<Receipt[]> {
+    const id = ++this.calls;
+    const args: (string | number | Buffer)[] = [orders.length];
+    for (const { bucket } of orders) args.push(this.prefix + bucket);
+    args.push(this.encode(id, orders, voidAfterUs(server, timeoutMs)));
+    const reply = await this.run<Buffer>(BUCKETS, server, args);
+    const isOurs = reply?.length === 8 * (Wire.REPLY_WORDS + Wire.RECEIPT_WORDS * orders.length);
+    const atUs = isOurs ? reply.readDoubleLE(8) : 0;
+    this.accept(isOurs && reply.readDoubleLE(0) === id, server, atUs);
+    const view = new DataView(reply.buffer, reply.byteOffset);
+    return orders.map((_, index): Receipt => {
+      const at = 8 * (Wire.REPLY_WORDS + Wire.RECEIPT_WORDS * index);
+      return {
+        status: view.getFloat64(at, true) as Status,
+        used: view.getFloat64(at + 8, true),
+        part: view.getFloat64(at + 16, true),
+        blockedUs: view.getFloat64(at + 24, true),
+        stock: view.getFloat64(at + 32, true),
+        atUs,
+      };
+    });
+  }
+
+  private encode(id: number, orders: readonly Order[], lastUs: number): Buffer {
+    let length: number = Wire.CALL_WORDS;
+    for (const { costs } of orders) length += Wire.ORDER_WORDS + costs.length;
+    const bytes = Buffer.allocUnsafe(8 * length);
+    const words = new Float64Array(bytes.buffer, bytes.byteOffset, length);
+    let at = 0;
+    words[at++] = id;
+    words[at++] = this.nodeNumber;
+    words[at++] = lastUs;
+    for (const { verb, terms, sinceUs, amount, spared, held, heldAtUs, costs } of orders) {
+      words[at++] = verb;
+      words[at++] = terms.top;
+      words[at++] = terms.bottom;
+      words[at++] = terms.burst;
+      words[at++] = sinceUs;
+      words[at++] = amount;
+      words[at++] = spared;
+      words[at++] = held;
+      words[at++] = heldAtUs;
+      words[at++] = verb >= Verb.REFUND ? ++this.changes : 0;
+      words[at++] = costs.length;
+      for (const cost of costs) words[at++] = cost;
+    }
+    return bytes;
+  }
+
+  private accept(isOurs: boolean, server: Server, nowUs: number): void {
+    if (!isOurs) {
+      this.connection.drop(server.route);
+      throw new Error('Redis sent the reply to another command');
+    }
+    server.offsetMs = nowUs / 1000 - systemLoop.nowMs();
+    this.connection.confirm();
+  }
+
+  private async run<Reply>(
+    { sha, source }: Script,
+    server: Server,
+    args: (string | number | Buffer)[],
+  ): Promise<Reply> {
+    const { client, lastError } = this.connection;
+    // Or the command would wait in the client's offline queue, and take tokens long after its caller has gone.
+    if (client.status !== 'ready')
+      throw new Error(`not connected to Redis${lastError ? `: ${lastError.message}` : ''}`);
+    if (server.unanswered >= MOST_UNANSWERED) throw new Error('Redis has left too many commands unanswered');
+    server.unanswered++;
+    try {
+      return (await client.callBuffer('evalsha', [sha, ...args])) as Reply;
+    } catch (error) {
+      const { message } = error as Error;
+      if (message.includes('READONLY')) this.connection.drop(server.route);
+      if (!message.startsWith('NOSCRIPT')) throw error;
+      return (await client.callBuffer('eval', [source, ...args])) as Reply;
+    } finally {
+      server.unanswered--;
+      server.silentSinceMs = undefined;
+    }
+  }
+}

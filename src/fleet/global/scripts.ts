@@ -1,0 +1,182 @@
+// The Lua that runs inside Redis. docs/redis-format.md describes what it stores.
+//
+// Both scripts answer with the call's number first, so that a reply can never be taken for another call's.
+
+import { NODE_LIFE_MS, Status, Verb } from './protocol.js';
+
+/** About 3,000 years. A bucket that needs longer to fill never expires. */
+const LONGEST_TTL_MS = 1e14;
+
+/**
+ * Applies one order to each key, as ledger.ts does. ARGV[1] is little-endian doubles: the call's number, the node, the
+ * time after which its changes are void, then each order. So is the reply: the call's number, the time, each receipt.
+ */
+export const BUCKETS_SCRIPT = `
+local call, pack, unpack = redis.call, struct.pack, struct.unpack
+local floor, min, max = math.floor, math.min, math.max
+local time = call('TIME')
+local now = time[1] * 1e6 + time[2]
+local orders = ARGV[1]
+local id, node, voidAfter, at = unpack('<ddd', orders)
+local receipts = { pack('<dd', id, now) }
+
+local function refill(used, part, units, bottom)
+  local total = part + units
+  local tokens = floor(total / bottom)
+  if tokens >= used then return 0, 0 end
+  return used - tokens, max(0, total - tokens * bottom)
+end
+
+-- Returns the serial of this node's last change, and the marks with this change as its last.
+local function mark(marks, serial)
+  local last, latest = 0, voidAfter
+  local kept = { '', pack('<ddd', node, serial, voidAfter) }
+  for offset = 9, #marks, 24 do
+    local whose, its, expiry = unpack('<ddd', marks, offset)
+    if whose == node then
+      last = its
+    elseif expiry >= now then
+      kept[#kept + 1] = marks:sub(offset, offset + 23)
+      latest = max(latest, expiry)
+    end
+  end
+  kept[1] = pack('<d', latest)
+  return last, table.concat(kept), latest
+end
+
+for i = 1, #KEYS do
+  local verb, top, bottom, burst, since, amount, spared, held, heldAt, serial, count
+  verb, top, bottom, burst, since, amount, spared, held, heldAt, serial, count, at = unpack('<ddddddddddd', orders, at)
+  local used, part, blocked, marks, marksUntil = 0, 0, 0, '', 0
+  local stored = call('GET', KEYS[i])
+  if stored then
+    local from, oldTop, oldBottom
+    from, blocked, used, part, oldTop, oldBottom = unpack('<dddddd', stored)
+    -- After the clock has stepped back, time runs on from the new reading.
+    if from > now then from = now end
+    blocked = max(0, blocked - (now - from))
+    if oldTop ~= top or oldBottom ~= bottom then
+      local change = since > 0 and min(max(since, from), now) or now
+      used, part = refill(used, part, (change - from) * oldTop, oldBottom)
+      part, from = part * bottom / oldBottom, change
+    end
+    used, part = refill(used, part, (now - from) * top, bottom)
+    if #stored > 56 then
+      marksUntil = unpack('<d', stored, 57)
+      if marksUntil >= now then marks = stored:sub(57) end
+    end
+  end
+
+  local status = ${Status.DONE}
+  if verb == ${Verb.TAKE} then
+    local usedBefore, partBefore = used, part
+    if held > 0 then
+      local credit = held * bottom - max(0, now - heldAt) * top
+      if credit > 0 then used, part = refill(used, part, credit, bottom) end
+    end
+    local usedSeen, stock = used, 0
+    if blocked == 0 then
+      for offset = at, at + 8 * count - 1, 8 do
+        local cost = unpack('<d', orders, offset)
+        if cost <= burst - used then used = used + cost end
+      end
+      if amount > 0 and used < burst then
+        stock = min(amount, burst - used - floor(min(spared * (burst - used), burst / 4)))
+        used = used + stock
+      end
+    end
+    receipts[i + 1] = pack('<ddddd', status, usedSeen, part, blocked, stock)
+    if used < usedBefore or (used == usedBefore and part > partBefore) then used, part = usedBefore, partBefore end
+  else
+    if verb ~= ${Verb.PEEK} then
+      local last, marked, markedUntil = mark(marks, serial)
+      if serial < last then
+        status = ${Status.OVERTAKEN}
+      elseif serial > last and now > voidAfter then
+        status = ${Status.EXPIRED}
+      elseif serial > last then
+        marks, marksUntil = marked, markedUntil
+        if verb == ${Verb.REFUND} then used = max(0, used - amount) end
+        if verb == ${Verb.CHARGE} then used = min(used + amount, ${Number.MAX_SAFE_INTEGER}) end
+        if verb == ${Verb.BLOCK} then blocked = max(blocked, amount) end
+        if verb == ${Verb.RESET} then used, blocked = 0, 0 end
+        if used == 0 then part = 0 end
+      end
+    end
+    receipts[i + 1] = pack('<ddddd', status, used, part, blocked, 0)
+  end
+  at = at + 8 * count
+
+  if verb ~= ${Verb.PEEK} then
+    local value = pack('<ddddddd', now, blocked, used, part, top, bottom, burst) .. marks
+    local life = max(blocked, marksUntil - now, used > 0 and (used * bottom - part) / top or 0) / 1000 + 2
+    -- The value and its expiry go in one command, since nothing rolls back.
+    if life < ${LONGEST_TTL_MS} then
+      call('SET', KEYS[i], value, 'PX', string.format('%d', life))
+    else
+      call('SET', KEYS[i], value)
+    end
+  end
+end
+return table.concat(receipts)
+`;
+
+/** How often the nodes are counted when nothing prompts it. */
+const COUNT_EVERY_MS = 1000;
+
+/**
+ * One heartbeat on the fleet's hash. Answers with the call's number, the time, the roster's revision, and the roster
+ * unless the node has it. One node's count serves all, so a heartbeat's cost does not grow with the fleet.
+ */
+export const FLEET_SCRIPT = `
+local call, fleet = redis.call, KEYS[1]
+local id, node, record, recount, known, name, limit, voidAfter = unpack(ARGV)
+local time = call('TIME')
+local now = time[1] * 1e6 + time[2]
+local function whole(number) return string.format('%.0f', number) end
+recount = recount == '1'
+
+if name ~= '' then
+  if now > tonumber(voidAfter) then return redis.error_reply('EXPIRED the override came too late') end
+  call('HSET', fleet, 'changed:' .. name, whole(now))
+  if limit == '' then call('HDEL', fleet, 'override:' .. name) else call('HSET', fleet, 'override:' .. name, limit) end
+  recount = true
+end
+if record == 'null' then
+  recount = call('HDEL', fleet, 'node:' .. node) == 1
+elseif record ~= '' then
+  local stamped = '{"expiresMs":' .. whole(now / 1000 + ${NODE_LIFE_MS}) .. ',' .. record:sub(2)
+  recount = call('HSET', fleet, 'node:' .. node, stamped) == 1 or recount
+end
+
+local countedAt, revision = unpack(call('HMGET', fleet, 'countedAt', 'revision'))
+if recount or not countedAt or math.abs(now - countedAt) > ${COUNT_EVERY_MS * 1000} then
+  local fields, roster, lasting = call('HGETALL', fleet), {}, false
+  local function standing(quota)
+    roster[':' .. quota] = roster[':' .. quota] or { nodes = 0 }
+    return roster[':' .. quota]
+  end
+  for i = 1, #fields, 2 do
+    local kind, subject = fields[i]:match('^(%a+):(.*)$')
+    if kind == 'node' then
+      local other = cjson.decode(fields[i + 1])
+      if other.expiresMs * 1000 < now then
+        call('HDEL', fleet, fields[i])
+      else
+        for _, quota in ipairs(other.quotas) do
+          local entry = standing(quota.name)
+          entry.nodes = entry.nodes + 1
+        end
+      end
+    elseif kind then
+      standing(subject)[kind] = fields[i + 1]
+      lasting = lasting or kind ~= 'changed'
+    end
+  end
+  local text = cjson.encode(roster)
+  revision = redis.sha1hex(text)
+  call('HSET', fleet, 'countedAt', whole(now), 'revision', revision, 'roster', text)
+  if lasting then call('PERSIST', fleet) else call('PEXPIRE', fleet, ${2 * NODE_LIFE_MS}) end
+end
+return { id, whole(now), revision, revision ~= known and call('HGET', fleet, 'roster') or '' }
+`;

@@ -1,0 +1,7 @@
+export type { Decision } from '../limiter/decision.js';
+export { connect, type Fleet, type FleetEvents } from './fleet.js';
+export type { RedisClusterOptions } from './global/redis-connection.js';
+export type { QuotaHandle } from './handle.js';
+export type { BreakerOptions, ConnectOptions, OutageRule, QuotaOptions } from './options.js';
+export type { Policy } from './policy.js';
+export { attachQuota, type PlanOptions, type Quota, type QuotaStats } from './quota.js';

@@ -1,0 +1,152 @@
+import { Page } from '../../../native-layout/quota.js';
+import { holds, type Terms, type Usage, usUntil } from '../../algorithms/usage.js';
+import type { Key } from '../../limiter/arguments.js';
+import { type Order, type Receipt, Verb } from '../global/protocol.js';
+import type { QuotaHandle } from '../handle.js';
+import { type Ask, Want } from '../messages.js';
+import { Demand, smoothed } from './demand.js';
+import { Shelf } from './shelf.js';
+import { isWorthLeasing, largestStock, lifeUs, pollUs } from './sizing.js';
+
+/** A refusal is cached for no longer, so that a reset elsewhere is seen within a second. */
+const TRUST_US = 750_000;
+/** A bucket that is drained as fast as it fills is left with up to three times what refills between two calls. */
+const DRY_GAPS = 5;
+
+/** The bucket once the order was carried out. */
+interface Result extends Usage {
+  refused: boolean;
+}
+
+function resultOf({ costs, terms }: Order, { used, part, blockedUs, stock }: Receipt): Result {
+  const result = { used, part, blockedUs, refused: false };
+  result.refused = !holds(result, 0, terms.burst);
+  for (const cost of costs) {
+    if (holds(result, cost, terms.burst)) result.used += cost;
+    else result.refused = true;
+  }
+  result.used += stock;
+  return result;
+}
+
+/** Decides how much stock each key of one quota gets, and when it is asked for. */
+export class Stocker {
+  private readonly shelf: Shelf;
+  private readonly leaseMs: number | undefined;
+  /** By the number of their entry. */
+  private readonly demands = new Map<number, Demand>();
+  private tripUs = 0;
+
+  /** Unless `eager`, only `allowLocal` gets stock. */
+  constructor(
+    handle: QuotaHandle,
+    private readonly eager: boolean,
+    private readonly random: () => number,
+  ) {
+    this.shelf = new Shelf(handle);
+    this.leaseMs = handle.leaseMs;
+    // Left by a reconciler whose thread died, if any.
+    this.shelf.forgetAll();
+  }
+
+  /** The stock to ask for along with a take. If that is any, `settle` or `abandon` must follow. */
+  plan({ key, want, costs, amount }: Ask, terms: Terms): number {
+    const { shelf, leaseMs } = this;
+    const largest = largestStock(terms, leaseMs);
+    const isLocal = want === Want.LOCAL_STOCK;
+    if (leaseMs === 0 || !(isLocal || (this.eager && isWorthLeasing(terms, largest, 1)))) return 0;
+    const demand = this.open(key, terms, true)!;
+    const life = lifeUs(terms, leaseMs);
+    demand.advance(shelf.nowUs, life, demand.count - shelf.count() + shelf.collectMissed());
+    demand.count = shelf.count();
+    shelf.keepUntil(shelf.nowUs);
+    for (const cost of costs) {
+      demand.noteCost(cost);
+      if (cost <= largest) demand.add(cost);
+    }
+    if (want !== Want.TAKE) demand.noteCost(amount);
+    if (isLocal) demand.noteLocal(amount, life);
+    if (demand.isAsking) return 0;
+    const wanted = demand.target(terms, largest, this.tripUs / life) - shelf.stockAt(shelf.nowUs + life / 2);
+    demand.isAsking = wanted > 0;
+    if (!demand.isAsking && shelf.nowUs >= shelf.read(Page.SHORT_UNTIL)) this.armForHalf(life);
+    return Math.max(0, wanted);
+  }
+
+  /** Stores what the global bucket answered. */
+  settle(key: Key, order: Order, receipt: Receipt, sentUs: number): void {
+    const { shelf, leaseMs } = this;
+    const { terms, verb } = order;
+    if (leaseMs === 0 || verb === Verb.PEEK) return;
+    const result = resultOf(order, receipt);
+    const isRestock = verb === Verb.TAKE && order.amount > 0;
+    const isShut = result.blockedUs > 0 || result.used > terms.burst;
+    const demand = this.open(key, terms, result.refused || isRestock);
+    if (verb !== Verb.TAKE || isShut) shelf.forgetOthers(demand !== undefined);
+    if (demand === undefined) return;
+
+    const { nowUs } = shelf;
+    const life = lifeUs(terms, leaseMs);
+    const usUntilToken = usUntil(result, terms.burst - 1, terms);
+    this.tripUs = smoothed(this.tripUs, nowUs - sentUs);
+    demand.noteTrip(sentUs, nowUs);
+    let restockAtUs = shelf.read(Page.RESTOCK_AT);
+    let shortUntilUs = shelf.read(Page.SHORT_UNTIL);
+    if (isRestock) {
+      const poll = pollUs(terms);
+      const gapRefill = (Math.min(nowUs - demand.stockedUs, poll) * terms.top) / terms.bottom;
+      const isDry = result.refused || sentUs < shortUntilUs || terms.burst - result.used <= DRY_GAPS * gapRefill;
+      // Without the jitter, nodes fall into an order in which some always come just after others.
+      restockAtUs = sentUs + Math.max(poll * (0.5 + this.random()), Math.min(usUntilToken, TRUST_US / 2));
+      shortUntilUs = isDry && receipt.stock < order.amount ? Math.max(restockAtUs, nowUs) + poll + 2 * this.tripUs : 0;
+      demand.isAsking = false;
+      demand.stockedUs = nowUs;
+    }
+    if (isShut || verb === Verb.REFUND || verb === Verb.RESET) shortUntilUs = 0;
+    const met = shelf.deliver(terms, result, {
+      sentUs,
+      stock: receipt.stock,
+      // From when the call was sent: the tokens were withdrawn no earlier, however late their answer is read.
+      expiresUs: sentUs + life,
+      keeps: !isShut && verb !== Verb.RESET,
+      trustedUntilUs: result.refused ? sentUs + TRUST_US : 0,
+      shortUntilUs,
+      restockAtUs,
+      largest: largestStock(terms, leaseMs),
+    });
+    demand.add(demand.count - met);
+    demand.count = shelf.count();
+    if (isShut) shelf.arm(0, nowUs + Math.min(usUntilToken, TRUST_US));
+    else if (nowUs >= shortUntilUs && (isRestock || verb !== Verb.TAKE)) this.armForHalf(life);
+    else if (isRestock) shelf.arm(0, restockAtUs);
+  }
+
+  /** After a call for stock that brought no answer. */
+  abandon(key: Key, terms: Terms): void {
+    const demand = this.open(key, terms, false);
+    if (demand !== undefined) demand.isAsking = false;
+  }
+
+  close(): void {
+    this.shelf.forgetAll();
+  }
+
+  private open(key: Key, terms: Terms, create: boolean): Demand | undefined {
+    const { shelf } = this;
+    shelf.select(key);
+    const isThere = shelf.find(terms);
+    if (!isThere && !create) return undefined;
+    shelf.nowUs = shelf.clock.nowUs();
+    if (!isThere) {
+      shelf.claim(terms);
+      this.demands.set(shelf.way(), new Demand(shelf.nowUs));
+    }
+    return this.demands.get(shelf.way());
+  }
+
+  /** Asks again when half the stock is spent, or half its life. */
+  private armForHalf(life: number): void {
+    const { shelf } = this;
+    shelf.arm(Math.max(1, shelf.stockAt(shelf.nowUs) / 2), shelf.nowUs + life / 2);
+  }
+}

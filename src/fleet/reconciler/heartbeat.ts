@@ -1,0 +1,99 @@
+import { hostname } from 'node:os';
+import type { Limit } from '../../algorithms/limit.js';
+import type { Beat, Roster, Standing } from '../global/protocol.js';
+import { BEAT_TIMEOUT_MS } from '../messages.js';
+import type { Policy } from '../policy.js';
+import type { Wiring } from './circuit.js';
+import { published, type Steward } from './steward.js';
+
+const RECORD_EVERY_MS = 1000;
+
+/** Publishes this node and its limits, and brings back the fleet's size and the limits stored for it. */
+export class Heartbeat {
+  /** Why the last beat failed, until one succeeds. */
+  error: Error | undefined = undefined;
+  private roster: Roster = [];
+  private standings = new Map<string, Standing>();
+  private inFlight = 0;
+  private recordedAtMs = Number.NEGATIVE_INFINITY;
+  /** How many quotas the fleet knows this node to have. */
+  private recorded = 0;
+
+  constructor(
+    private readonly wiring: Wiring,
+    private readonly stewards: ReadonlyMap<string, Steward>,
+    private readonly onPolicy: (name: string, policy: Policy) => void,
+  ) {}
+
+  /** A new quota follows what is known from its first decision on. */
+  introduce(steward: Steward): void {
+    const standing = this.standings.get(steward.capacity.name);
+    if (standing !== undefined) steward.nodes = Math.max(steward.nodes, standing.nodes + 1);
+    this.follow(steward);
+  }
+
+  /** Unless `urgent`, does nothing while a beat is unanswered. Never rejects. */
+  async pulse(urgent: boolean): Promise<void> {
+    if (this.inFlight > 0 && !urgent) return;
+    const nowMs = this.wiring.loop.nowMs();
+    const quotas = this.stewards.size;
+    const recount = quotas !== this.recorded;
+    const isDue = recount || this.error !== undefined || nowMs - this.recordedAtMs >= RECORD_EVERY_MS;
+    const record = isDue && quotas > 0 ? this.record() : undefined;
+    try {
+      await this.beat({ record, recount }, false);
+      if (record === undefined) return;
+      this.recordedAtMs = nowMs;
+      this.recorded = quotas;
+    } catch {
+      // `beat` has recorded it.
+    }
+  }
+
+  override(steward: Steward, limit: Limit | undefined): Promise<void> {
+    return this.beat({ override: { name: steward.capacity.name, limit: limit ? published(limit) : null } }, true);
+  }
+
+  /** Never rejects: a record that stays behind expires. */
+  async leave(timeoutMs: number): Promise<void> {
+    const { buckets, deadlines } = this.wiring;
+    if (this.stewards.size > 0) await deadlines.race(buckets.beat({ record: null }), timeoutMs, true).catch(() => {});
+  }
+
+  private record(): Beat['record'] {
+    return { host: hostname(), pid: process.pid, quotas: [...this.stewards.values()].map((each) => each.describe()) };
+  }
+
+  private async beat(beat: Beat, keepsAlive: boolean): Promise<void> {
+    const { buckets, deadlines } = this.wiring;
+    this.inFlight++;
+    try {
+      this.adopt(await deadlines.race(buckets.beat(beat), BEAT_TIMEOUT_MS, keepsAlive), beat);
+      this.error = undefined;
+    } catch (error) {
+      this.error = error as Error;
+      for (const steward of this.stewards.values()) steward.doubtCount();
+      this.wiring.onFailure(this.error);
+      throw error;
+    } finally {
+      this.inFlight--;
+    }
+  }
+
+  private adopt(roster: Roster, { record }: Beat): void {
+    const isNew = roster !== this.roster;
+    this.roster = roster;
+    if (isNew) this.standings = new Map(roster);
+    // Quotas are only ever added, so those that the fleet has counted come first.
+    let counted = record?.quotas.length ?? this.recorded;
+    for (const steward of this.stewards.values()) {
+      if (isNew) this.follow(steward);
+      if (counted-- > 0) steward.count(Math.max(1, this.standings.get(steward.capacity.name)?.nodes ?? 0));
+    }
+  }
+
+  private follow(steward: Steward): void {
+    const policy = steward.follow(this.standings.get(steward.capacity.name));
+    if (policy !== undefined) this.onPolicy(steward.handle.name, policy);
+  }
+}

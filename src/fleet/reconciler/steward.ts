@@ -1,0 +1,173 @@
+import { Counter } from '../../../native-layout/control.js';
+import type { Limit } from '../../algorithms/limit.js';
+import { ClockReader } from '../../clock/reader.js';
+import { Counters } from '../../limiter/counters.js';
+import { parseLimit } from '../../limiter/options.js';
+import { bucketName, escapeName } from '../global/names.js';
+import {
+  type Capacity,
+  type GlobalBuckets,
+  type NodeRecord,
+  type Order,
+  type PublishedLimit,
+  type Receipt,
+  type Standing,
+  Status,
+  Verb,
+} from '../global/protocol.js';
+import type { QuotaHandle } from '../handle.js';
+import { lifeUs, sparedBy } from '../lease/sizing.js';
+import { Stocker } from '../lease/stocker.js';
+import type { Loop } from '../loop.js';
+import { type Answer, bareAnswer, Outcome, type Ticket, Want } from '../messages.js';
+import { type Policy, SharedPolicy } from '../policy.js';
+import type { Job } from './circuit.js';
+import { Fallback } from './fallback.js';
+
+/** After Redis has lost its data, nodes return one by one. A smaller count is believed once it has held this long. */
+const RECOUNT_MS = 3000;
+
+export function published({ rate, perMs, burst }: Limit): PublishedLimit {
+  return { algorithm: 'token-bucket', rate, perMs, burst };
+}
+
+/** Undefined for none, and for one that this release cannot enforce. */
+function usable(stored: unknown, source: Policy['source']): Policy | undefined {
+  const { algorithm, rate, perMs, burst } = Object(stored) as PublishedLimit;
+  try {
+    return algorithm === 'token-bucket' ? { ...parseLimit(rate, perMs, burst), source } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The reconciler's work for one quota: it turns asks into orders, and receipts into stock and answers. */
+export class Steward {
+  readonly capacity: Capacity;
+  readonly stocker: Stocker;
+  readonly fallback: Fallback;
+  readonly policy: SharedPolicy;
+  /** How many nodes share the quota in an outage. */
+  nodes: number;
+  private isCounted = false;
+  private fewerSinceMs: number | undefined = undefined;
+  private sinceUs = 0;
+  private readonly counters: Counters;
+
+  constructor(
+    readonly handle: QuotaHandle,
+    readonly buckets: GlobalBuckets,
+    private readonly loop: Loop,
+    nodes: number,
+  ) {
+    const { name, maxKeys, evicts, node, leaseMs, memory } = handle;
+    this.capacity = { name: escapeName(name), maxKeys, evicts };
+    // A test on a manual clock expects each answer to the token, unless it asks for leases.
+    this.stocker = new Stocker(handle, node.clock.kind !== 'manual' || leaseMs !== undefined, () => loop.random());
+    this.fallback = new Fallback(handle, new ClockReader(node.clock));
+    this.policy = new SharedPolicy(memory);
+    this.counters = new Counters(memory);
+    this.nodes = nodes;
+  }
+
+  /** Undefined if there is nothing to ask for. */
+  jobFor(ticket: Ticket): Job | undefined {
+    const { ask } = ticket;
+    const isForStock = ask.want >= Want.STOCK;
+    const verb = isForStock ? Verb.TAKE : (ask.want as number as Verb);
+    const terms = ask.plan ?? this.policy.terms();
+    const amount = verb === Verb.TAKE ? this.stocker.plan(ask, terms) : ask.amount;
+    if (isForStock && amount === 0) return undefined;
+    const order: Order = {
+      quota: this.capacity,
+      bucket: bucketName(this.capacity.name, ask.key),
+      verb,
+      terms,
+      sinceUs: ask.plan === undefined ? this.sinceUs : 0,
+      costs: ask.costs,
+      amount,
+      spared: sparedBy(this.nodes),
+      held: ask.held,
+      heldAtUs: ask.heldAtUs,
+    };
+    return new Errand(this, ticket, order, !isForStock);
+  }
+
+  describe(): NodeRecord['quotas'][number] {
+    return {
+      name: this.capacity.name,
+      ...published(this.handle.limit),
+      allowed: this.counters.total(Counter.ALLOWED),
+      denied: this.counters.total(Counter.DENIED),
+    };
+  }
+
+  /** Adopts what the fleet has stored for this quota. Returns the policy if it is a new one. */
+  follow(standing: Standing | undefined): Policy | undefined {
+    this.sinceUs = standing?.changedUs ?? 0;
+    const next = usable(standing?.override, 'override') ??
+      usable(standing?.file, 'file') ?? { ...this.handle.limit, source: 'code' };
+    const { rate, perMs, burst, source } = this.policy.read();
+    if (next.rate === rate && next.perMs === perMs && next.burst === burst && next.source === source) return undefined;
+    this.policy.write(next);
+    return next;
+  }
+
+  /** Takes a count of nodes that includes this one. */
+  count(nodes: number): void {
+    const nowMs = this.loop.nowMs();
+    this.fewerSinceMs = nodes < this.nodes && this.isCounted ? (this.fewerSinceMs ?? nowMs) : undefined;
+    if (this.fewerSinceMs === undefined || nowMs - this.fewerSinceMs >= RECOUNT_MS) this.nodes = nodes;
+    this.isCounted = true;
+  }
+
+  /** A heartbeat failed, so the time since the last count shows nothing. */
+  doubtCount(): void {
+    this.fewerSinceMs = undefined;
+  }
+}
+
+class Errand implements Job {
+  constructor(
+    private readonly steward: Steward,
+    private readonly ticket: Ticket,
+    readonly order: Order,
+    readonly isAwaited: boolean,
+  ) {}
+
+  done(receipt: Receipt, sentUs: number): void {
+    const { steward, order } = this;
+    const { status, used, part, blockedUs, atUs } = receipt;
+    if (status === Status.NO_ROOM) this.giveUp(bareAnswer(Outcome.NO_ROOM));
+    else if (status === Status.EXPIRED) this.giveUp(bareAnswer(Outcome.AGAIN));
+    else if (status === Status.OVERTAKEN) this.giveUp(bareAnswer(Outcome.BUSY, 'a later change overtook it'));
+    else {
+      const { terms } = order;
+      steward.stocker.settle(this.ticket.ask.key, order, receipt, sentUs);
+      steward.fallback.learn(order.bucket, blockedUs);
+      const usableUntilUs = sentUs + Math.max(lifeUs(terms, steward.handle.leaseMs), steward.handle.timeoutMs * 1000);
+      if (this.isAwaited)
+        this.ticket.answer({ outcome: Outcome.EXACT, terms, used, part, blockedUs, atUs, usableUntilUs, cause: '' });
+    }
+  }
+
+  failed({ message }: Error): void {
+    const { steward, order } = this;
+    const followsRule = this.isAwaited && order.verb <= Verb.PEEK && steward.buckets.started;
+    this.giveUp(
+      followsRule
+        ? steward.fallback.decide(order, steward.nodes, message)
+        : bareAnswer(Outcome.DENY, message, order.terms),
+    );
+  }
+
+  crowdedOut(): void {
+    this.giveUp(bareAnswer(Outcome.BUSY, 'too many calls were ahead of it'));
+  }
+
+  private giveUp(answer: Answer): void {
+    const { order, ticket } = this;
+    if (order.verb === Verb.TAKE && order.amount > 0) this.steward.stocker.abandon(ticket.ask.key, order.terms);
+    if (this.isAwaited) ticket.answer(answer);
+  }
+}
