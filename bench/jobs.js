@@ -1,3 +1,5 @@
+import { FLEET_JOBS } from './fleet/jobs.js';
+
 const HOUR = 3_600_000;
 /** Refills faster than any caller can take. */
 const OPEN = { rate: 1e9, perMs: 1000, burst: 1e9 };
@@ -76,4 +78,5 @@ export const JOBS = {
   },
   'memory at 1,000,000 keys': { limit: LIVE, keys: 1e6, unit: 'B a key', contenders: ['allow', ...PEERS] },
   'memory of 1,000 idle limiters': { limit: LIVE, limiters: 1000, unit: 'MB', contenders: ['allow'] },
+  ...FLEET_JOBS,
 };

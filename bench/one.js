@@ -8,6 +8,7 @@ import { measureBytesPerKey, measureIdleMegabytes } from './memory.js';
 import { measureThreads } from './threads.js';
 
 async function run(job, name) {
+  if (job.fleet) return (await import('./fleet/measure.js')).measureFleet(job, name);
   const count = Number(/\d+/.exec(name));
   if (/threads?$/.test(name)) return measureThreads(job, count);
   if (name.endsWith('in flight')) return (await import('./cluster.js')).measureCluster(job, count);

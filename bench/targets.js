@@ -1,9 +1,12 @@
+import { AT_256, AT_BEST, BLOCKING, PLAIN } from './fleet/jobs.js';
 import { CLUSTERS, CROWDED, PEERS } from './jobs.js';
 
 /** `of(job, contenders, field)` gives the least value among those contenders, or NaN if one was not run. */
 export function targets(of) {
   const lead = (job, ours, theirs, field) => of(job, theirs, field) / of(job, [ours], field);
   const allow = (job, contender = 'allow') => of(job, [contender]);
+  const fleet = (job, ...rest) => lead(`fleet, ${job}`, ...rest);
+  const calls = (job) => of(`fleet, ${job}`, ['take'], 'amount');
   return [
     ['2 threads, speed over RateLimiterCluster', lead('one shared limit', 'allow, 2 threads', CLUSTERS), '≥', 50],
     [
@@ -31,5 +34,40 @@ export function targets(of) {
     ],
     ['Bytes a key at 1,000,000 keys', of('memory at 1,000,000 keys', ['allow'], 'amount'), '≤', 42],
     ['MB for 1,000 idle limiters', of('memory of 1,000 idle limiters', ['allow'], 'amount'), '≤', 50],
+    ['Hot key, `allowLocal`, speed over RateLimiterRedis', fleet('one hot key', 'allowLocal', AT_BEST), '≥', 100],
+    ['Hot key, `await take`', fleet('one hot key', 'take', AT_BEST), '≥', 50],
+    ['Hot key, overloaded, `await take`', fleet('one hot key, overloaded', 'take', AT_BEST), '≥', 50],
+    [
+      'The same, over its `inMemoryBlockOnConsumed`',
+      fleet('one hot key, overloaded', 'take', [`${BLOCKING}, 64 in flight`]),
+      '≥',
+      50,
+    ],
+    [
+      "Hot key at 50,000/s, RateLimiterRedis's p99 over ours",
+      fleet('one hot key at 50,000/s', 'take', PLAIN, 'p99'),
+      '≥',
+      50,
+    ],
+    [
+      'The same, overloaded',
+      fleet('one hot key at 50,000/s, overloaded', 'take', [...PLAIN, BLOCKING], 'p99'),
+      '≥',
+      50,
+    ],
+    ['Redis calls per 1,000 decisions', calls('100,000/s over 3 nodes'), '≤', 5],
+    ['The same, overloaded', calls('100,000/s over 3 nodes, overloaded'), '≤', 5],
+    [
+      '100,000 small keys, speed over RateLimiterRedis',
+      fleet('100,000 small keys', 'take, 256 in flight', AT_256),
+      '≥',
+      2,
+    ],
+    [
+      "One exact decision, time over RateLimiterRedis's",
+      1 / fleet('one exact decision at a time', 'take', PLAIN),
+      '≤',
+      1.2,
+    ],
   ].filter(([, value]) => !Number.isNaN(value));
 }

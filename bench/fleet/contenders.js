@@ -1,0 +1,55 @@
+// Each contender is `call(key)`, and `judge(result)` if that is a promise.
+
+import { Redis } from 'ioredis';
+import { RateLimiterRedis } from 'rate-limiter-flexible';
+import { connect } from 'tokenwell/fleet';
+
+async function ours(url, { rate, perMs, burst }, options) {
+  const fleet = await connect({ redis: url, ...options });
+  // A degraded decision would not be an exact one, and fails the row.
+  return fleet.quota({ name: 'bench', rate, per: perMs, burst, onOutage: 'deny', redisTimeout: '1s' });
+}
+
+function judge({ allowed, degraded }) {
+  if (degraded) throw new Error('A decision was made without Redis');
+  return allowed;
+}
+
+export function callers(quota) {
+  return {
+    allowLocal: { call: (key) => quota.allowLocal(key) },
+    take: { call: (key) => quota.take(key), judge },
+  };
+}
+
+async function peer(url, { perMs, burst }, clientOptions, options) {
+  const storeClient = new Redis(url, { lazyConnect: true, enableOfflineQueue: false, ...clientOptions });
+  await storeClient.connect();
+  const limiter = new RateLimiterRedis({ storeClient, points: burst, duration: perMs / 1000, ...options });
+  const refusal = (result) => {
+    if (result instanceof Error) throw result;
+    return false;
+  };
+  return { isWindow: true, call: (key) => limiter.consume(key).catch(refusal), judge: Boolean };
+}
+
+const verb = (call) => async (url, limit) => {
+  const quota = await ours(url, limit);
+  return { call: (key) => call(quota, key, limit), judge: (result) => result === undefined || judge(result) };
+};
+
+const PIPELINED = { enableAutoPipelining: true };
+
+export const CONTENDERS = {
+  allowLocal: async (url, limit) => callers(await ours(url, limit)).allowLocal,
+  take: async (url, limit) => callers(await ours(url, limit)).take,
+  'take, own thread': async (url, limit) => callers(await ours(url, limit, { thread: true })).take,
+  'withLimit, then take': verb((quota, key, { rate, burst }) => quota.withLimit({ rate, burst }).take(key)),
+  peek: verb((quota, key) => quota.peek(key)),
+  charge: verb((quota, key) => quota.charge(key, 1)),
+  refund: verb((quota, key) => quota.refund(key, 1)),
+  RateLimiterRedis: (url, limit) => peer(url, limit),
+  'RateLimiterRedis, pipelined': (url, limit) => peer(url, limit, PIPELINED),
+  'RateLimiterRedis, pipelined, blocking in memory': (url, limit) =>
+    peer(url, limit, PIPELINED, { inMemoryBlockOnConsumed: limit.burst }),
+};

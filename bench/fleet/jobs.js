@@ -1,0 +1,58 @@
+/** Refills faster than any caller can take. */
+const OPEN = { rate: 1e9, perMs: 1000, burst: 1e9 };
+const TIGHT = { rate: 10_000, perMs: 1000, burst: 10_000 };
+/** Too slow to lease, so every decision is Redis's. No key is used up in a run. */
+const SMALL = { rate: 40, perMs: 3_600_000, burst: 40 };
+
+const PIPELINED = 'RateLimiterRedis, pipelined';
+const inFlight = (counts, names) => names.flatMap((name) => counts.map((count) => `${name}, ${count} in flight`));
+
+export const AT_BEST = [...inFlight([64], ['RateLimiterRedis']), ...inFlight([64, 256, 1024], [PIPELINED])];
+export const AT_256 = inFlight([256], ['RateLimiterRedis', PIPELINED]);
+export const PLAIN = ['RateLimiterRedis', PIPELINED];
+export const BLOCKING = `${PIPELINED}, blocking in memory`;
+
+const jobs = {
+  'one hot key': {
+    limit: OPEN,
+    contenders: ['allowLocal', 'take', 'take, own thread', 'withLimit, then take', ...AT_BEST],
+  },
+  'one hot key, overloaded': {
+    limit: TIGHT,
+    overloaded: true,
+    contenders: ['take', ...AT_BEST, `${BLOCKING}, 64 in flight`],
+  },
+  'one hot key at 50,000/s': { limit: OPEN, offered: 50_000, contenders: ['take', ...PLAIN] },
+  'one hot key at 50,000/s, overloaded': {
+    limit: TIGHT,
+    offered: 50_000,
+    overloaded: true,
+    contenders: ['take', ...PLAIN, BLOCKING],
+  },
+  '1,000 hot keys': { limit: OPEN, keys: 1000, contenders: ['allowLocal', 'take, 64 in flight', AT_256[1]] },
+  '100,000 small keys': {
+    limit: SMALL,
+    keys: 100_000,
+    contenders: [...inFlight([256], ['take', 'take, own thread', 'peek', 'charge', 'refund']), ...AT_256],
+  },
+  'one exact decision at a time': { limit: SMALL, keys: 100_000, contenders: ['take', 'take, own thread', ...PLAIN] },
+  '100,000/s over 3 nodes': {
+    limit: { rate: 200_000, perMs: 1000, burst: 200_000 },
+    offered: 100_000,
+    nodes: 3,
+    unit: 'Redis calls per 1,000',
+    contenders: ['take'],
+  },
+  '100,000/s over 3 nodes, overloaded': {
+    limit: TIGHT,
+    offered: 100_000,
+    nodes: 3,
+    overloaded: true,
+    unit: 'Redis calls per 1,000',
+    contenders: ['take'],
+  },
+};
+
+export const FLEET_JOBS = Object.fromEntries(
+  Object.entries(jobs).map(([name, job]) => [`fleet, ${name}`, { ...job, fleet: true }]),
+);
