@@ -10,7 +10,7 @@ import { CONTENDERS } from './contenders.js';
 /** A caller that never has to wait yields after this many calls. */
 const CALLS_PER_TURN = 1000;
 const MOST_SAMPLES = 400_000;
-const WARM_UP_MS = 700;
+const WARM_UP_MS = 2000;
 const MEASURE_MS = 1500;
 
 class Run {

@@ -25,6 +25,10 @@ const time = lastReading;
 const timeHalves = new Int32Array(lastReading.buffer);
 const readSystemNs = systemNs;
 
+export function lastReadingUs(): number {
+  return (timeHalves[Half.HIGH]! * 2 ** 32 + (timeHalves[Half.LOW]! >>> 0)) / 1000;
+}
+
 /** One class reads all three clocks, so a process that mixes them keeps its call sites monomorphic. */
 export class ClockReader {
   /** Whether time stands still during a call, so that nothing may be rounded to a nearby instant. */
@@ -52,7 +56,7 @@ export class ClockReader {
 
   nowUs(): number {
     this.read();
-    return (timeHalves[Half.HIGH]! * 2 ** 32 + (timeHalves[Half.LOW]! >>> 0)) / 1000;
+    return lastReadingUs();
   }
 
   /** Whether this is a cached clock that has not ticked since the last reading. */

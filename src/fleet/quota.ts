@@ -7,7 +7,7 @@ import { show, withCode } from '../errors.js';
 import { checkKey, checkTokens, type Key } from '../limiter/arguments.js';
 import { Counters } from '../limiter/counters.js';
 import type { Decision } from '../limiter/decision.js';
-import { type LimitUpdate, parseUpdate } from '../limiter/options.js';
+import { checkNames, LIMIT_OPTIONS, type LimitUpdate, parseUpdate } from '../limiter/options.js';
 import { decide, decision, wholeMs } from './decisions.js';
 import { checkHandle, type QuotaHandle } from './handle.js';
 import { Leases, Miss } from './lease/leases.js';
@@ -35,12 +35,16 @@ export interface QuotaStats {
   noRoom: number;
 }
 
+const MOST_VIEWS = 1024;
+
 /** What a quota and its views share on one thread. */
 interface Parts {
   readonly leases: Leases;
   readonly shared: SharedPolicy;
   readonly counters: Counters;
   readonly requests: Requests;
+  /** Recent views by their burst, since a server asks for the same few with every request. */
+  readonly views: Map<number, Omit<PlanOptions, 'burst'> & { view: Quota }>;
 }
 
 /** One thread's way into buckets that the whole fleet shares. */
@@ -137,10 +141,18 @@ export class Quota {
 
   /** A view with another limit, for one customer's plan. It has the same name, buckets and stats. */
   withLimit(options: PlanOptions): Quota {
-    const plan = parseUpdate(options)(this.handle.limit);
-    if (options.rate === undefined || options.burst === undefined)
-      throw new TypeError(`${options.rate === undefined ? 'rate' : 'burst'} is required in withLimit`);
-    return new Quota({ ...this.handle, plan }, this.parts);
+    checkNames(options, LIMIT_OPTIONS);
+    const { rate, per, burst } = options;
+    const { views } = this.parts;
+    const known = views.get(burst);
+    if (known !== undefined && known.rate === rate && known.per === per) return known.view;
+    if (rate === undefined || burst === undefined)
+      throw new TypeError(`${rate === undefined ? 'rate' : 'burst'} is required in withLimit`);
+    const plan = parseUpdate({ rate, per, burst })(this.handle.limit);
+    const view = new Quota(Object.freeze({ ...this.handle, plan }), this.parts);
+    if (views.size === MOST_VIEWS) views.clear();
+    views.set(burst, { rate, per, view });
+    return view;
   }
 
   /** Replaces the limit on every node. What is left out is as this node's code declares it. */
@@ -233,5 +245,6 @@ export function attachQuota(handle: QuotaHandle): Quota {
     shared,
     counters,
     requests: new Requests(handle, shared, counters),
+    views: new Map(),
   });
 }

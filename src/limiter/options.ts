@@ -41,7 +41,7 @@ const DEFAULT_MAX_KEYS = 3_000_000;
 const MOST_KEYS = 30_000_000;
 const MAX_NAME_LENGTH = 256;
 
-const LIMIT_OPTIONS = ['rate', 'per', 'burst'];
+export const LIMIT_OPTIONS = ['rate', 'per', 'burst'];
 export const LIMITER_OPTIONS = [...LIMIT_OPTIONS, 'algorithm', 'name', 'maxKeys', 'whenFull', 'clock'];
 
 export function checkNames(options: unknown, known: readonly string[]): void {

@@ -13,7 +13,7 @@ import {
   Verb,
 } from './protocol.js';
 import { type Connection, connectionTo, type RedisSetting } from './redis-connection.js';
-import { BUCKETS_SCRIPT, FLEET_SCRIPT } from './scripts.js';
+import { BUCKETS_SCRIPT, FLEET_SCRIPT, NEW_SETTINGS } from './scripts.js';
 
 const FORMAT = 'v1';
 
@@ -28,8 +28,6 @@ const WRONG_SETTINGS = /^(WRONGPASS|NOAUTH|NOPERM|ERR (invalid password|AUTH|DB 
 const WRONG_CLIENT = /^(MOVED|CROSSSLOT)/;
 
 const enum Wire {
-  CALL_WORDS = 3,
-  ORDER_WORDS = 11,
   REPLY_WORDS = 2,
   RECEIPT_WORDS = 5,
 }
@@ -45,6 +43,11 @@ function script(source: string): Script {
 
 const BUCKETS = script(BUCKETS_SCRIPT);
 const FLEET = script(FLEET_SCRIPT);
+
+/** A take that needs no settings but its terms. */
+function isPlain({ verb, amount, held }: Order): boolean {
+  return verb === Verb.TAKE && amount === 0 && held === 0;
+}
 
 function parseStored(text: string | undefined): unknown {
   try {
@@ -82,7 +85,7 @@ export class RedisBuckets implements GlobalBuckets {
   readonly started: boolean = true;
   private readonly connection: Connection;
   private readonly prefix: string;
-  private readonly nodeNumber: number;
+  private readonly nodeText: string;
   private readonly servers = new Map<string, Server>();
   private known: { revision: string; roster: Roster } = { revision: '', roster: [] };
   private calls = 0;
@@ -96,7 +99,7 @@ export class RedisBuckets implements GlobalBuckets {
   ) {
     this.connection = connectionTo(setting);
     this.prefix = `${prefix}:${FORMAT}:`;
-    this.nodeNumber = Number.parseInt(node, 16);
+    this.nodeText = String(Number.parseInt(node, 16));
   }
 
   async open(onReady: () => void): Promise<void> {
@@ -182,7 +185,7 @@ export class RedisBuckets implements GlobalBuckets {
 
   private async send(orders: readonly Order[], server: Server, timeoutMs: number): Promise<Receipt[]> {
     const id = ++this.calls;
-    const args: (string | number | Buffer)[] = [orders.length];
+    const args: (string | number)[] = [orders.length];
     for (const { bucket } of orders) args.push(this.prefix + bucket);
     args.push(this.encode(id, orders, voidAfterUs(server, timeoutMs)));
     const reply = await this.run<Buffer>(BUCKETS, server, args);
@@ -203,30 +206,21 @@ export class RedisBuckets implements GlobalBuckets {
     });
   }
 
-  private encode(id: number, orders: readonly Order[], lastUs: number): Buffer {
-    let length: number = Wire.CALL_WORDS;
-    for (const { costs } of orders) length += Wire.ORDER_WORDS + costs.length;
-    const bytes = Buffer.allocUnsafe(8 * length);
-    const words = new Float64Array(bytes.buffer, bytes.byteOffset, length);
-    let at = 0;
-    words[at++] = id;
-    words[at++] = this.nodeNumber;
-    words[at++] = lastUs;
-    for (const { verb, terms, sinceUs, amount, spared, held, heldAtUs, costs } of orders) {
-      words[at++] = verb;
-      words[at++] = terms.top;
-      words[at++] = terms.bottom;
-      words[at++] = terms.burst;
-      words[at++] = sinceUs;
-      words[at++] = amount;
-      words[at++] = spared;
-      words[at++] = held;
-      words[at++] = heldAtUs;
-      words[at++] = verb >= Verb.REFUND ? ++this.changes : 0;
-      words[at++] = costs.length;
-      for (const cost of costs) words[at++] = cost;
+  private encode(id: number, orders: readonly Order[], lastUs: number): string {
+    let text = `[${id},${this.nodeText},${lastUs}`;
+    let last: Order | undefined;
+    for (const order of orders) {
+      const { verb, terms, sinceUs, amount, spared, held, heldAtUs, costs } = order;
+      if (last === undefined || !isPlain(order) || !isPlain(last) || terms !== last.terms || sinceUs !== last.sinceUs) {
+        const serial = verb >= Verb.REFUND ? ++this.changes : 0;
+        text += `,${NEW_SETTINGS},${verb},${terms.top},${terms.bottom},${terms.burst},${sinceUs}`;
+        text += `,${amount},${spared},${held},${heldAtUs},${serial}`;
+      }
+      text += `,${costs.length}`;
+      for (const cost of costs) text += `,${cost}`;
+      last = order;
     }
-    return bytes;
+    return `${text}]`;
   }
 
   private accept(isOurs: boolean, server: Server, nowUs: number): void {
@@ -238,11 +232,7 @@ export class RedisBuckets implements GlobalBuckets {
     this.connection.confirm();
   }
 
-  private async run<Reply>(
-    { sha, source }: Script,
-    server: Server,
-    args: (string | number | Buffer)[],
-  ): Promise<Reply> {
+  private async run<Reply>({ sha, source }: Script, server: Server, args: (string | number)[]): Promise<Reply> {
     const { client, lastError } = this.connection;
     // Or the command would wait in the client's offline queue, and take tokens long after its caller has gone.
     if (client.status !== 'ready')

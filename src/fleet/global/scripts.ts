@@ -7,24 +7,31 @@ import { NODE_LIFE_MS, Status, Verb } from './protocol.js';
 /** About 3,000 years. A bucket that needs longer to fill never expires. */
 const LONGEST_TTL_MS = 1e14;
 
+/** In a call's numbers, this stands before an order whose settings differ from the last one's. */
+export const NEW_SETTINGS = -1;
+
 /**
- * Applies one order to each key, as ledger.ts does. ARGV[1] is little-endian doubles: the call's number, the node, the
- * time after which its changes are void, then each order. So is the reply: the call's number, the time, each receipt.
+ * Applies one order to each key, as ledger.ts does. ARGV[1] is a JSON array of numbers: the call's number, the node, the
+ * time after which its changes are void, then each order. The reply is little-endian doubles, since Redis would round
+ * numbers: the call's number, the time, then each receipt.
  */
 export const BUCKETS_SCRIPT = `
-local call, pack, unpack = redis.call, struct.pack, struct.unpack
+local call, pack, unpackBytes, format = redis.call, struct.pack, struct.unpack, string.format
 local floor, min, max = math.floor, math.min, math.max
 local time = call('TIME')
 local now = time[1] * 1e6 + time[2]
-local orders = ARGV[1]
-local id, node, voidAfter, at = unpack('<ddd', orders)
-local receipts = { pack('<dd', id, now) }
+local orders = cjson.decode(ARGV[1])
+local node, voidAfter, at = orders[2], orders[3], 4
+local receipts, written = { orders[1], now }, {}
+local values = call('MGET', unpack(KEYS))
 
 local function refill(used, part, units, bottom)
   local total = part + units
+  if total < bottom then return used, used > 0 and total or 0 end
   local tokens = floor(total / bottom)
   if tokens >= used then return 0, 0 end
-  return used - tokens, max(0, total - tokens * bottom)
+  part = total - tokens * bottom
+  return used - tokens, part > 0 and part or 0
 end
 
 -- Returns the serial of this node's last change, and the marks with this change as its last.
@@ -32,7 +39,7 @@ local function mark(marks, serial)
   local last, latest = 0, voidAfter
   local kept = { '', pack('<ddd', node, serial, voidAfter) }
   for offset = 9, #marks, 24 do
-    local whose, its, expiry = unpack('<ddd', marks, offset)
+    local whose, its, expiry = unpackBytes('<ddd', marks, offset)
     if whose == node then
       last = its
     elseif expiry >= now then
@@ -44,17 +51,22 @@ local function mark(marks, serial)
   return last, table.concat(kept), latest
 end
 
-for i = 1, #KEYS do
-  local verb, top, bottom, burst, since, amount, spared, held, heldAt, serial, count
-  verb, top, bottom, burst, since, amount, spared, held, heldAt, serial, count, at = unpack('<ddddddddddd', orders, at)
+local verb, top, bottom, burst, since, amount, spared, held, heldAt, serial
+for i, key in ipairs(KEYS) do
+  if orders[at] == ${NEW_SETTINGS} then
+    verb, top, bottom, burst, since, amount, spared, held, heldAt, serial = unpack(orders, at + 1, at + 10)
+    at = at + 11
+  end
+  local firstCost, lastCost = at + 1, at + orders[at]
+  at = lastCost + 1
   local used, part, blocked, marks, marksUntil = 0, 0, 0, '', 0
-  local stored = call('GET', KEYS[i])
+  local stored = written[key] or values[i]
   if stored then
     local from, oldTop, oldBottom
-    from, blocked, used, part, oldTop, oldBottom = unpack('<dddddd', stored)
+    from, blocked, used, part, oldTop, oldBottom = unpackBytes('<dddddd', stored)
     -- After the clock has stepped back, time runs on from the new reading.
     if from > now then from = now end
-    blocked = max(0, blocked - (now - from))
+    if blocked > 0 then blocked = max(0, blocked - (now - from)) end
     if oldTop ~= top or oldBottom ~= bottom then
       local change = since > 0 and min(max(since, from), now) or now
       used, part = refill(used, part, (change - from) * oldTop, oldBottom)
@@ -62,30 +74,28 @@ for i = 1, #KEYS do
     end
     used, part = refill(used, part, (now - from) * top, bottom)
     if #stored > 56 then
-      marksUntil = unpack('<d', stored, 57)
+      marksUntil = unpackBytes('<d', stored, 57)
       if marksUntil >= now then marks = stored:sub(57) end
     end
   end
 
-  local status = ${Status.DONE}
+  local status, usedSeen, partSeen, stock = ${Status.DONE}, 0, 0, 0
   if verb == ${Verb.TAKE} then
     local usedBefore, partBefore = used, part
     if held > 0 then
       local credit = held * bottom - max(0, now - heldAt) * top
       if credit > 0 then used, part = refill(used, part, credit, bottom) end
     end
-    local usedSeen, stock = used, 0
+    usedSeen, partSeen = used, part
     if blocked == 0 then
-      for offset = at, at + 8 * count - 1, 8 do
-        local cost = unpack('<d', orders, offset)
-        if cost <= burst - used then used = used + cost end
+      for cost = firstCost, lastCost do
+        if orders[cost] <= burst - used then used = used + orders[cost] end
       end
       if amount > 0 and used < burst then
         stock = min(amount, burst - used - floor(min(spared * (burst - used), burst / 4)))
         used = used + stock
       end
     end
-    receipts[i + 1] = pack('<ddddd', status, usedSeen, part, blocked, stock)
     if used < usedBefore or (used == usedBefore and part > partBefore) then used, part = usedBefore, partBefore end
   else
     if verb ~= ${Verb.PEEK} then
@@ -103,22 +113,25 @@ for i = 1, #KEYS do
         if used == 0 then part = 0 end
       end
     end
-    receipts[i + 1] = pack('<ddddd', status, used, part, blocked, 0)
+    usedSeen, partSeen = used, part
   end
-  at = at + 8 * count
+  local n = 5 * i - 2
+  receipts[n], receipts[n + 1], receipts[n + 2] = status, usedSeen, partSeen
+  receipts[n + 3], receipts[n + 4] = blocked, stock
 
   if verb ~= ${Verb.PEEK} then
     local value = pack('<ddddddd', now, blocked, used, part, top, bottom, burst) .. marks
+    written[key] = value
     local life = max(blocked, marksUntil - now, used > 0 and (used * bottom - part) / top or 0) / 1000 + 2
     -- The value and its expiry go in one command, since nothing rolls back.
     if life < ${LONGEST_TTL_MS} then
-      call('SET', KEYS[i], value, 'PX', string.format('%d', life))
+      call('SET', key, value, 'PX', format('%d', life))
     else
-      call('SET', KEYS[i], value)
+      call('SET', key, value)
     end
   end
 end
-return table.concat(receipts)
+return pack('<' .. string.rep('d', #receipts), unpack(receipts))
 `;
 
 /** How often the nodes are counted when nothing prompts it. */

@@ -1,7 +1,7 @@
 import { Entry, LeaseTable, Page } from '../../../native-layout/quota.js';
 import { Half, Word } from '../../../native-layout/table.js';
 import { elapse, type Terms, type Usage } from '../../algorithms/usage.js';
-import { ClockReader } from '../../clock/reader.js';
+import { ClockReader, lastReadingUs } from '../../clock/reader.js';
 import type { Key } from '../../limiter/arguments.js';
 import { seedOf } from '../../limiter/stamp.js';
 import { KeyHasher } from '../../table/hash.js';
@@ -20,6 +20,7 @@ export const ASK_AGAIN_US = 50_000;
 const hash = keyHashHalves;
 const seen = seenWord;
 const seenHalves = seenWordHalves;
+const readingUs = lastReadingUs;
 
 /**
  * One thread's access to a quota's leases. The table is a cache with one writer, the reconciler: losing an entry burns
@@ -34,19 +35,30 @@ export class Leases {
   entry = 0;
   page = 0;
   nowUs = Number.NaN;
+  private serial = 0;
   private readonly hasher: KeyHasher;
+  /** A hot key comes again and again, and comparing it costs a third of hashing it. */
+  private lastKey = '';
+  private readonly lastHash = new Int32Array(2);
 
   constructor({ memory, node }: QuotaHandle) {
     this.clock = new ClockReader(node.clock);
     this.hasher = new KeyHasher(seedOf(memory));
+    this.hashAnew(this.lastKey);
     this.tags = new Int32Array(memory, LeaseTable.DIRECTORY_OFFSET, LeaseTable.ENTRIES);
     this.words = new BigInt64Array(memory, LeaseTable.ENTRIES_OFFSET);
     this.fields = new Float64Array(memory, LeaseTable.ENTRIES_OFFSET);
   }
 
   select(key: Key): void {
+    const { lastHash } = this;
     if (key === undefined) hash[Half.LOW] = hash[Half.HIGH] = 0;
-    else this.hasher.compute(key);
+    else if (key === this.lastKey) {
+      hash[Half.LOW] = lastHash[Half.LOW]!;
+      hash[Half.HIGH] = lastHash[Half.HIGH]!;
+    } else {
+      this.hashAnew(key);
+    }
   }
 
   /** The first of the entries that the selected key may have. */
@@ -64,9 +76,13 @@ export class Leases {
 
   open(way: number): void {
     const entry = way * Entry.WORDS;
-    // The page was written before the word that picks it.
-    seen[0] = Atomics.load(this.words, entry + Entry.STOCK);
-    this.entry = entry;
+    seen[0] = this.words[entry + Entry.STOCK]!;
+    if (entry !== this.entry || seenHalves[Half.HIGH] !== this.serial) {
+      // A page is written before the word that picks it, so one atomic load of each serial makes its page safe to read.
+      seen[0] = Atomics.load(this.words, entry + Entry.STOCK);
+      this.entry = entry;
+      this.serial = seenHalves[Half.HIGH]!;
+    }
     this.page = entry + Entry.PAGES + (seenHalves[Half.HIGH]! & 1) * Entry.PAGE_WORDS;
   }
 
@@ -106,7 +122,9 @@ export class Leases {
   spend(key: Key, cost: number, terms: Terms): number {
     this.select(key);
     while (this.find(terms)) {
-      this.nowUs = this.clock.nowUs();
+      // In two steps that V8 inlines, because a double that is returned from a call is allocated.
+      this.clock.read();
+      this.nowUs = readingUs();
       const count = this.count();
       const stock = this.stockAt(this.nowUs);
       if (stock < cost || stock === 0) return Miss.NO_STOCK;
@@ -155,5 +173,12 @@ export class Leases {
   arm(lowWater: number, askAtUs: number): void {
     this.fields[this.entry + Entry.LOW_WATER] = lowWater;
     this.fields[this.entry + Entry.ASK_AT] = askAtUs;
+  }
+
+  private hashAnew(key: string): void {
+    this.hasher.compute(key);
+    this.lastKey = key;
+    this.lastHash[Half.LOW] = hash[Half.LOW]!;
+    this.lastHash[Half.HIGH] = hash[Half.HIGH]!;
   }
 }
