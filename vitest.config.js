@@ -7,5 +7,6 @@ export default defineConfig({
     hookTimeout: 120_000,
     // Fleets under load need the processors to themselves.
     fileParallelism: false,
+    server: { deps: { external: [/\/dist\//] } },
   },
 });

@@ -5,6 +5,7 @@ import { availableParallelism, cpus } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import { JOBS } from './jobs.js';
+import { printTable } from './markdown.js';
 import { targets } from './targets.js';
 
 const { values, positionals } = parseArgs({
@@ -30,11 +31,6 @@ for (let round = 1; round <= rounds; round++) {
 
 const median = (row, field) => row?.runs.map((run) => run[field]).sort((a, b) => a - b)[rounds >> 1];
 const rounded = (value) => (value === undefined ? '' : value.toLocaleString('en', { maximumSignificantDigits: 3 }));
-
-function printTable(head, lines) {
-  if (lines.length === 0) return;
-  console.log(`\n${[head, head.map(() => '---'), ...lines].map((cells) => `| ${cells.join(' | ')} |`).join('\n')}`);
-}
 
 const labels = ({ job, contender }, index, all) => [all[index - 1]?.job === job ? '' : job, contender];
 const least = (job, contenders, field = 'meanNs') =>

@@ -76,13 +76,15 @@ export const enum QuotaBuffer {
 
 /** Indexes of the 32-bit words that all quotas of a fleet share. */
 export const enum FleetBuffer {
-  BYTES = 8,
+  BYTES = 12,
   CLOSED = 0,
   /** Requests that other threads have posted and the reconciler has not read. */
   BACKLOG = 1,
+  /** 1 for the node's first reconciler, and 1 more for each that replaces one whose thread died. */
+  RECONCILER = 2,
 }
 
-/** One 32-bit word for each thread that posts to the reconciler: 1 while the reconciler listens on its own channel. */
+/** One 32-bit word for each thread that posts to the reconciler: which reconciler listens on its channel, or 0. */
 export const enum LineBuffer {
   BYTES = 4,
   HEARD = 0,

@@ -15,8 +15,8 @@ import { type Answer, type Ask, bareAnswer, type Line, Outcome, type Ticket, Wan
 const MOST_BACKLOG = 262_144;
 /** The reconciler's own deadline comes first, because only it can tell an outage. */
 const GRACE_MS = 30;
-/** Nothing says that a thread has ended, so its channel is closed after one or two of these with no request. */
-const IDLE_MS = 5000;
+/** Nothing says that a thread has ended, so its channel is closed after three of these with no request. */
+const IDLE_MS = 1000;
 
 interface Requests {
   readonly channel: string;
@@ -93,7 +93,8 @@ export class RemoteLine implements Line {
       asks: tickets.map(({ ask }) => ask),
       timeoutsMs: tickets.map(({ timeoutMs }) => timeoutMs),
     };
-    if (Atomics.load(this.line, LineBuffer.HEARD) === 1) this.channel.postMessage(requests);
+    const isHeard = Atomics.load(this.line, LineBuffer.HEARD) === Atomics.load(this.state, FleetBuffer.RECONCILER);
+    if (isHeard) this.channel.postMessage(requests);
     else postToLobby(this.node, { ...requests, line: this.line.buffer as SharedArrayBuffer });
   }
 
@@ -147,6 +148,7 @@ class Caller {
 /** Takes other threads' requests, and hands them to the reconciler together, once in each turn of the loop. */
 export class Switchboard {
   private readonly state: Int32Array;
+  private readonly number: number;
   private readonly lobby: BroadcastChannel;
   private readonly callers = new Map<string, Caller>();
   private readonly idleCheck = setInterval(() => this.hangUpIdle(), IDLE_MS).unref();
@@ -158,6 +160,7 @@ export class Switchboard {
   ) {
     this.state = new Int32Array(node.state);
     Atomics.store(this.state, FleetBuffer.BACKLOG, 0);
+    this.number = Atomics.add(this.state, FleetBuffer.RECONCILER, 1) + 1;
     this.lobby = open(lobbyName(node), this.receiveInLobby);
   }
 
@@ -198,7 +201,7 @@ export class Switchboard {
   private readonly receive = ({ channel, sentMs, firstId, asks, timeoutsMs }: Requests): void => {
     const caller = this.callers.get(channel)!;
     caller.idleRounds = 0;
-    Atomics.store(caller.line, LineBuffer.HEARD, 1);
+    Atomics.store(caller.line, LineBuffer.HEARD, this.number);
     Atomics.sub(this.state, FleetBuffer.BACKLOG, asks.length);
     if (this.tickets.length === 0) systemLoop.soon(() => this.handOver());
     const ageMs = systemLoop.nowMs() - sentMs;

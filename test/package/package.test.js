@@ -29,7 +29,8 @@ writeFileSync(join(source, 'package.json'), JSON.stringify({ ...manifest, script
 await run('npm', ['pack', '--pack-destination', app], source);
 const tarball = readdirSync(app).find((name) => name.endsWith('.tgz'));
 await run('tar', ['-xzf', tarball, '--strip-components=1', '-C', installed], app);
-for (const name of ['ms', '@types']) symlinkSync(join(root, 'node_modules', name), join(app, 'node_modules', name));
+for (const name of [...Object.keys(manifest.dependencies), '@types'])
+  symlinkSync(join(root, 'node_modules', name), join(app, 'node_modules', name));
 
 async function runScript(name, text) {
   writeFileSync(join(app, name), text);
@@ -47,12 +48,37 @@ test.each([
   expect(await runScript(name, load + USE)).toEqual({ stdout: 'true false\n', stderr: '' });
 });
 
-test('the package bundles without warnings, ticker included', async () => {
+const USE_FLEET = `
+  connect({ memory: true, thread: THREAD }).then(async (fleet) => {
+    const quota = fleet.quota({ name: 'api', rate: 1, per: '1h', burst: 1, redisTimeout: '5s' });
+    console.log((await quota.take()).allowed, (await quota.take()).allowed);
+  });`;
+
+test.each([
+  ['import', 'fleet.mjs', "import { connect } from 'tokenwell/fleet';"],
+  ['require', 'fleet.cjs', "const { connect } = require('tokenwell/fleet');"],
+])('%s works for the fleet, with its thread', async (_, name, load) => {
+  expect(await runScript(name, load + USE_FLEET.replace('THREAD', true))).toEqual({
+    stdout: 'true false\n',
+    stderr: '',
+  });
+});
+
+test('the fleet works from a bundle, with no second file', async () => {
+  const contents = `import { connect } from 'tokenwell/fleet';${USE_FLEET.replace('THREAD', false)}`;
+  const options = { bundle: true, platform: 'node', format: 'cjs', write: false };
+  const { warnings, outputFiles } = await build({ stdin: { contents, resolveDir: app }, ...options });
+  expect(warnings).toEqual([]);
+  expect((await runScript('bundle.cjs', outputFiles[0].text)).stdout).toBe('true false\n');
+});
+
+test('the root entry bundles without warnings or the fleet, ticker included', async () => {
   const contents = `import { cachedClock, createLimiter } from 'tokenwell';${USE}
     while (Atomics.load(new Int32Array(cachedClock().buffer), 0) === 0) await new Promise((done) => setTimeout(done, 1));`;
   const options = { bundle: true, platform: 'node', format: 'esm', write: false };
   const { warnings, outputFiles } = await build({ stdin: { contents, resolveDir: app }, ...options });
   expect(warnings).toEqual([]);
+  expect(outputFiles[0].text).not.toMatch(/ioredis|cockatiel|src\/fleet\/\w+\.js/);
   expect((await runScript('bundle.mjs', outputFiles[0].text)).stdout).toBe('true false\n');
 });
 
@@ -63,7 +89,15 @@ test('the types serve a strict project that compiles files in isolation', async 
     const limiter = attachLimiter(createLimiter({ rate: 1, burst: 1, clock: manualClock() }).handle);
     export const decision: Decision = limiter.take('k', 2);
     // @ts-expect-error a key is a string
-    limiter.allow(5);`,
+    limiter.allow(5);
+    import { Cluster, Redis } from 'ioredis';
+    import { attachQuota, connect } from 'tokenwell/fleet';
+    const [fleet] = await Promise.all([new Redis(), new Cluster([]), { port: 1 }, undefined].map((redis) => connect({ redis })));
+    const quota = attachQuota(fleet!.quota({ name: 'api', rate: 1, burst: 1, onOutage: 'deny' }).handle);
+    fleet!.on('policy', (name, { source }) => name.concat(source));
+    export const later: Decision = await quota.withLimit({ rate: 2, burst: 2 }).take('k');
+    // @ts-expect-error a forgotten await would admit everything
+    quota.allow('k');`,
   );
   const flags = '--noEmit --strict --verbatimModuleSyntax --module nodenext --target es2022 --types node'.split(' ');
   const tsc = join(root, 'node_modules/typescript/bin/tsc');

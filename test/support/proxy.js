@@ -13,6 +13,8 @@ export class FaultyProxy {
   /** That command is kept, to be sent again by hand. */
   lastCut = undefined;
   sockets = new Set();
+  /** How many clients have ever connected. */
+  connections = 0;
 
   static async start(server) {
     const proxy = new FaultyProxy();
@@ -23,6 +25,7 @@ export class FaultyProxy {
   }
 
   join(client, port) {
+    this.connections++;
     const upstream = connect({ port, host: HOST, noDelay: true });
     for (const socket of [client, upstream]) {
       this.sockets.add(socket);

@@ -24,7 +24,7 @@ function broughtForward(stored: Bucket | undefined, { terms, sinceUs }: Order, n
   return bucket;
 }
 
-function take(bucket: Bucket, { terms, costs, amount, spared, held, heldAtUs }: Order): Receipt {
+function take(bucket: Bucket, { terms, costs, amount, spared, reserve, held, heldAtUs }: Order): Receipt {
   const { top, bottom, burst } = terms;
   const before = { used: bucket.used, part: bucket.part };
   const credit = held * bottom - Math.max(0, bucket.atUs - heldAtUs) * top;
@@ -32,7 +32,7 @@ function take(bucket: Bucket, { terms, costs, amount, spared, held, heldAtUs }: 
   const receipt = receiptFor(bucket);
   for (const cost of costs) if (holds(bucket, cost, burst)) bucket.used += cost;
   const rest = holds(bucket, 0, burst) ? burst - bucket.used : 0;
-  const stock = Math.min(amount, rest - Math.floor(Math.min(spared * rest, burst / 4)));
+  const stock = Math.min(amount, rest - Math.floor(Math.min(spared * rest, reserve)));
   bucket.used += stock;
   // A take never gives tokens back, so sending it twice can only burn them.
   if (bucket.used < before.used || (bucket.used === before.used && bucket.part > before.part))
@@ -98,6 +98,6 @@ export class Ledger {
     }
     const [name, bucket] = next.value!;
     const { terms } = bucket;
-    if (bucket.atUs + usUntil(bucket, Math.floor(share * terms.burst), terms) <= nowUs) this.buckets.delete(name);
+    if (usUntil(bucket, Math.floor(share * terms.burst), terms) <= nowUs - bucket.atUs) this.buckets.delete(name);
   }
 }

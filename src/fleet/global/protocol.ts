@@ -32,8 +32,9 @@ export interface Order {
   readonly costs: readonly number[];
   /** Stock wanted after the costs, tokens to refund or charge, or µs to block. */
   readonly amount: number;
-  /** The part of a low bucket that stock leaves for other nodes, which evens out what competing ones get. */
+  /** Stock leaves this part of the bucket for other nodes, up to `reserve` tokens, which evens out what they get. */
   readonly spared: number;
+  readonly reserve: number;
   /** Tokens withdrawn at `heldAtUs` that came too late to use. What has not refilled since counts towards the costs. */
   readonly held: number;
   readonly heldAtUs: number;

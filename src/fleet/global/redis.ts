@@ -24,7 +24,8 @@ const MOST_UNANSWERED = 20_000;
 /** A socket that has been silent for this much longer than any call waits is given up. */
 const SILENCE_MS = 1500;
 
-const WRONG_SETTINGS = /^(WRONGPASS|NOAUTH|NOPERM|ERR (invalid password|AUTH|DB index|unknown command))|certificate/i;
+const WRONG_SETTINGS =
+  /^(WRONGPASS|NOAUTH|NOPERM|ERR (invalid password|AUTH|DB index|unknown command|The user))|certificate/i;
 const WRONG_CLIENT = /^(MOVED|CROSSSLOT)/;
 
 const enum Wire {
@@ -71,14 +72,14 @@ function parseRoster(text: string): Roster {
 interface Server {
   readonly route: string;
   /** Its time less ours. */
-  offsetMs: number | undefined;
+  offsetMs: number;
   unanswered: number;
   silentSinceMs: number | undefined;
 }
 
-/** With no reading of the server's clock yet, a change is void. Its receipt brings one, and it is sent again. */
+/** If the server's clock is far from where we think, a change is void. Its receipt puts us right, and it is sent again. */
 function voidAfterUs({ offsetMs }: Server, timeoutMs: number): number {
-  return offsetMs === undefined ? 0 : Math.round((systemLoop.nowMs() + offsetMs + timeoutMs + GRACE_MS) * 1000);
+  return Math.round((systemLoop.nowMs() + offsetMs + timeoutMs + GRACE_MS) * 1000);
 }
 
 export class RedisBuckets implements GlobalBuckets {
@@ -179,7 +180,12 @@ export class RedisBuckets implements GlobalBuckets {
   private serverOf(bucket: string): Server {
     const route = this.route(bucket);
     if (!this.servers.has(route))
-      this.servers.set(route, { route, offsetMs: undefined, unanswered: 0, silentSinceMs: undefined });
+      this.servers.set(route, {
+        route,
+        offsetMs: Date.now() - systemLoop.nowMs(),
+        unanswered: 0,
+        silentSinceMs: undefined,
+      });
     return this.servers.get(route)!;
   }
 
@@ -210,11 +216,11 @@ export class RedisBuckets implements GlobalBuckets {
     let text = `[${id},${this.nodeText},${lastUs}`;
     let last: Order | undefined;
     for (const order of orders) {
-      const { verb, terms, sinceUs, amount, spared, held, heldAtUs, costs } = order;
+      const { verb, terms, sinceUs, amount, spared, reserve, held, heldAtUs, costs } = order;
       if (last === undefined || !isPlain(order) || !isPlain(last) || terms !== last.terms || sinceUs !== last.sinceUs) {
         const serial = verb >= Verb.REFUND ? ++this.changes : 0;
         text += `,${NEW_SETTINGS},${verb},${terms.top},${terms.bottom},${terms.burst},${sinceUs}`;
-        text += `,${amount},${spared},${held},${heldAtUs},${serial}`;
+        text += `,${amount},${spared},${reserve},${held},${heldAtUs},${serial}`;
       }
       text += `,${costs.length}`;
       for (const cost of costs) text += `,${cost}`;

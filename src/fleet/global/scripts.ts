@@ -51,11 +51,11 @@ local function mark(marks, serial)
   return last, table.concat(kept), latest
 end
 
-local verb, top, bottom, burst, since, amount, spared, held, heldAt, serial
+local verb, top, bottom, burst, since, amount, spared, reserve, held, heldAt, serial
 for i, key in ipairs(KEYS) do
   if orders[at] == ${NEW_SETTINGS} then
-    verb, top, bottom, burst, since, amount, spared, held, heldAt, serial = unpack(orders, at + 1, at + 10)
-    at = at + 11
+    verb, top, bottom, burst, since, amount, spared, reserve, held, heldAt, serial = unpack(orders, at + 1, at + 11)
+    at = at + 12
   end
   local firstCost, lastCost = at + 1, at + orders[at]
   at = lastCost + 1
@@ -92,7 +92,7 @@ for i, key in ipairs(KEYS) do
         if orders[cost] <= burst - used then used = used + orders[cost] end
       end
       if amount > 0 and used < burst then
-        stock = min(amount, burst - used - floor(min(spared * (burst - used), burst / 4)))
+        stock = min(amount, burst - used - floor(min(spared * (burst - used), reserve)))
         used = used + stock
       end
     end

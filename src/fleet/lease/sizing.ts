@@ -36,6 +36,11 @@ export function sparedBy(nodes: number): number {
   return 1 - 1 / Math.min(nodes, 4);
 }
 
+/** The most that stock leaves behind. Under overload, more than a poll's refill would only lie idle. */
+export function reserveOf(terms: Terms, isShort: boolean): number {
+  return isShort ? (0.75 * pollUs(terms) * terms.top) / terms.bottom : terms.burst / 4;
+}
+
 /** Whether `take` leases for costs of about this size. */
 export function isWorthLeasing(terms: Terms, largest: number, cost: number): boolean {
   return terms.burst >= LEAST_BURST * cost && largest >= LEAST_STOCK * cost;

@@ -6,7 +6,7 @@ import type { QuotaHandle } from '../handle.js';
 import { type Ask, Want } from '../messages.js';
 import { Demand, smoothed } from './demand.js';
 import { Shelf } from './shelf.js';
-import { isWorthLeasing, largestStock, lifeUs, pollUs } from './sizing.js';
+import { isWorthLeasing, largestStock, lifeUs, pollUs, reserveOf } from './sizing.js';
 
 /** A refusal is cached for no longer, so that a reset elsewhere is seen within a second. */
 const TRUST_US = 750_000;
@@ -49,12 +49,12 @@ export class Stocker {
     this.shelf.forgetAll();
   }
 
-  /** The stock to ask for along with a take. If that is any, `settle` or `abandon` must follow. */
-  plan({ key, want, costs, amount }: Ask, terms: Terms): number {
+  /** The stock to ask for along with a take. If there is any, `settle` or `abandon` must follow. */
+  plan({ key, want, costs, amount }: Ask, terms: Terms): Pick<Order, 'amount' | 'reserve'> | undefined {
     const { shelf, leaseMs } = this;
     const largest = largestStock(terms, leaseMs);
     const isLocal = want === Want.LOCAL_STOCK;
-    if (leaseMs === 0 || !(isLocal || (this.eager && isWorthLeasing(terms, largest, 1)))) return 0;
+    if (leaseMs === 0 || !(isLocal || (this.eager && isWorthLeasing(terms, largest, 1)))) return undefined;
     const demand = this.open(key, terms, true)!;
     const life = lifeUs(terms, leaseMs);
     demand.advance(shelf.nowUs, life, demand.count - shelf.count() + shelf.collectMissed());
@@ -66,11 +66,13 @@ export class Stocker {
     }
     if (want !== Want.TAKE) demand.noteCost(amount);
     if (isLocal) demand.noteLocal(amount, life);
-    if (demand.isAsking) return 0;
+    if (demand.isAsking) return undefined;
     const wanted = demand.target(terms, largest, this.tripUs / life) - shelf.stockAt(shelf.nowUs + life / 2);
     demand.isAsking = wanted > 0;
-    if (!demand.isAsking && shelf.nowUs >= shelf.read(Page.SHORT_UNTIL)) this.armForHalf(life);
-    return Math.max(0, wanted);
+    const isShort = shelf.nowUs < shelf.read(Page.SHORT_UNTIL);
+    if (demand.isAsking) return { amount: wanted, reserve: reserveOf(terms, isShort) };
+    if (!isShort) this.armForHalf(life);
+    return undefined;
   }
 
   /** Stores what the global bucket answered. */
@@ -96,8 +98,8 @@ export class Stocker {
       const poll = pollUs(terms);
       const gapRefill = (Math.min(nowUs - demand.stockedUs, poll) * terms.top) / terms.bottom;
       const isDry = result.refused || sentUs < shortUntilUs || terms.burst - result.used <= DRY_GAPS * gapRefill;
-      // Without the jitter, nodes fall into an order in which some always come just after others.
-      restockAtUs = sentUs + Math.max(poll * (0.5 + this.random()), Math.min(usUntilToken, TRUST_US / 2));
+      const pollAtUs = this.nextPollUs(sentUs < shortUntilUs ? restockAtUs : sentUs, sentUs, poll);
+      restockAtUs = Math.max(pollAtUs, sentUs + Math.min(usUntilToken, TRUST_US / 2));
       shortUntilUs = isDry && receipt.stock < order.amount ? Math.max(restockAtUs, nowUs) + poll + 2 * this.tripUs : 0;
       demand.isAsking = false;
       demand.stockedUs = nowUs;
@@ -142,6 +144,15 @@ export class Stocker {
       this.demands.set(shelf.way(), new Demand(shelf.nowUs));
     }
     return this.demands.get(shelf.way());
+  }
+
+  /**
+   * At a random time, or some nodes would always come just after others. Exactly one poll in each period is fairer
+   * still, but only while a trip is too short to push one poll into the next.
+   */
+  private nextPollUs(dueUs: number, sentUs: number, poll: number): number {
+    const startUs = this.tripUs < poll / 4 ? (Math.floor(dueUs / poll) + 1) * poll : sentUs + poll / 2;
+    return startUs + poll * this.random();
   }
 
   /** Asks again when half the stock is spent, or half its life. */

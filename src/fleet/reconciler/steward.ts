@@ -76,8 +76,8 @@ export class Steward {
     const isForStock = ask.want >= Want.STOCK;
     const verb = isForStock ? Verb.TAKE : (ask.want as number as Verb);
     const terms = ask.plan ?? this.policy.terms();
-    const amount = verb === Verb.TAKE ? this.stocker.plan(ask, terms) : ask.amount;
-    if (isForStock && amount === 0) return undefined;
+    const restock = verb === Verb.TAKE ? this.stocker.plan(ask, terms) : undefined;
+    if (isForStock && restock === undefined) return undefined;
     const order: Order = {
       quota: this.capacity,
       bucket: bucketName(this.capacity.name, ask.key),
@@ -85,8 +85,9 @@ export class Steward {
       terms,
       sinceUs: ask.plan === undefined ? this.sinceUs : 0,
       costs: ask.costs,
-      amount,
+      amount: restock?.amount ?? ask.amount,
       spared: sparedBy(this.nodes),
+      reserve: restock?.reserve ?? 0,
       held: ask.held,
       heldAtUs: ask.heldAtUs,
     };

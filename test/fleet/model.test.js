@@ -1,0 +1,111 @@
+import fc from 'fast-check';
+import { manualClock } from 'tokenwell';
+import { connect } from 'tokenwell/fleet';
+import { expect, test } from 'vitest';
+import { toTerms } from '../../dist/src/algorithms/usage.js';
+import { Ledger } from '../../dist/src/fleet/global/ledger.js';
+import { RedisBuckets } from '../../dist/src/fleet/global/redis.js';
+import { asOptions, burst, key, spread } from '../support/arbitraries.js';
+import { DAY } from '../support/limiters.js';
+import { Model, Ratio } from '../support/model.js';
+import { startRedis } from '../support/servers.js';
+import { forTest } from './support/fleets.js';
+
+const near = fc.integer({ min: -1, max: 1 });
+
+test('on a manual clock, a quota in memory agrees with the exact model', async () => {
+  const rate = fc.oneof(
+    fc.constant(new Ratio(0)),
+    fc.tuple(spread(1, 1e5), spread(1, 30)).map(([top, bottom]) => new Ratio(top, bottom)),
+  );
+  const limit = fc.record({
+    rate,
+    per: fc.constantFrom(1000, 13_000, 60_000, DAY),
+    burst: fc.oneof(spread(0, 12), spread(1, 1000)),
+  });
+  const tokens = fc.oneof(
+    spread(0, 2000).map((n) => () => n),
+    near.map((off) => (model, key) => Math.max(0, model.peek(key).remaining + off)),
+  );
+  const time = fc.oneof(
+    spread(0, 60_000).map((ms) => () => ms),
+    near.map((off) => (model, key) => Math.max(0, Math.min(model.peek(key).retryAfterMs, DAY) + off)),
+  );
+  const step = fc.oneof(
+    {
+      weight: 8,
+      arbitrary: fc.tuple(fc.constantFrom('take', 'take', 'take', 'peek', 'refund', 'charge'), key, tokens),
+    },
+    { weight: 4, arbitrary: fc.tuple(fc.constant('advance'), key, time) },
+    fc.tuple(fc.constant('block'), key, time),
+    fc.tuple(fc.constant('reset'), key),
+  );
+  const reasons = { ok: 0, limit: 0, blocked: 0, cost: 0 };
+  const agrees = fc.asyncProperty(limit, fc.array(step, { minLength: 30, maxLength: 60 }), async (limit, steps) => {
+    const clock = manualClock();
+    const fleet = await connect({ memory: true, clock });
+    const quota = fleet.quota({ name: 'default', ...asOptions(limit) });
+    const model = new Model(limit);
+    for (const [verb, subject, amountOf] of steps) {
+      const amount = amountOf?.(model, subject);
+      if (verb === 'advance') {
+        clock.advance(amount);
+        model.advance(amount);
+      } else {
+        const expected = model[verb](subject, amount);
+        expect(await quota[verb](subject, amount)).toEqual(expected);
+        if (expected) reasons[expected.reason]++;
+      }
+    }
+    await fleet.close();
+  });
+  await fc.assert(agrees, { seed: 20270102, numRuns: 500 });
+  for (const count of Object.values(reasons)) expect(count).toBeGreaterThan(200);
+});
+
+const anyRate = fc.tuple(fc.oneof(fc.constant(0), spread(1, 1e9), fc.constant(Math.PI)), spread(1, DAY));
+// With a time of change, the two agree only while Redis still has the key, so these take minutes to refill a token.
+const slowRate = fc.tuple(spread(1, 100), fc.constantFrom(DAY, 7 * DAY));
+
+test.each([
+  ['any rate', anyRate, false],
+  ['a rate that changed at a known time', slowRate, true],
+])("at %s, the script and the ledger give the same receipts on Redis's clock", async (_, rates, hasSince) => {
+  const server = await forTest(startRedis());
+  const redis = new RedisBuckets(server.url, '1', 'test');
+  await redis.open(() => {});
+  const terms = fc.tuple(rates, burst).map(([[rate, perMs], burst]) => toTerms({ rate, perMs, burst }));
+  const amount = fc.oneof(spread(0, 4), spread(0, 1e10));
+  const order = fc.record({
+    bucket: fc.constantFrom('a', 'b'),
+    verb: fc.constantFrom(0, 0, 0, 0, 1, 2, 3, 4, 5),
+    plan: fc.constantFrom(0, 0, 0, 1),
+    costs: fc.array(amount, { maxLength: 4 }),
+    amount: fc.oneof(fc.constant(0), amount),
+    spared: fc.constantFrom(0, 1 / 2, 2 / 3, 3 / 4),
+    reserve: amount,
+    held: fc.oneof(fc.constant(0), fc.constant(0), amount),
+    agoUs: spread(0, 1000),
+  });
+  const calls = fc.array(fc.array(order, { minLength: 1, maxLength: 5 }), { minLength: 10, maxLength: 20 });
+  let [runs, stocked, used] = [0, 0, 0];
+  const agrees = fc.asyncProperty(fc.tuple(terms, terms), calls, async (plans, calls) => {
+    const ledger = new Ledger(100, false);
+    let lastUs = 0;
+    runs++;
+    for (const call of calls) {
+      const orders = call.map(({ bucket, plan, agoUs, ...rest }) => {
+        const thenUs = Math.max(0, lastUs - agoUs);
+        return { ...rest, bucket: runs + bucket, terms: plans[plan], heldAtUs: thenUs, sinceUs: hasSince ? thenUs : 0 };
+      });
+      const receipts = await redis.exchange(orders, 1000);
+      lastUs = receipts[0].atUs;
+      expect(receipts).toEqual(orders.map((each) => ledger.apply(each, lastUs)));
+      stocked += receipts.filter(({ stock }) => stock > 0).length;
+      used += receipts.filter(({ part }) => part > 0).length;
+    }
+  });
+  await fc.assert(agrees, { seed: 20270102, numRuns: 300 });
+  redis.close();
+  expect(Math.min(stocked, used)).toBeGreaterThan(300);
+});
