@@ -11,6 +11,6 @@ export interface Decision {
   retryAfterMs: number;
   /** Until the bucket is full and not blocked. */
   resetMs: number;
-  /** Always false for a limiter. */
+  /** Whether a quota decided without its global bucket. */
   degraded: boolean;
 }

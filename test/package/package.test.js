@@ -1,19 +1,23 @@
-import { execFile } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { build } from 'esbuild';
-import { afterAll, expect, test } from 'vitest';
+import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { sum } from '../support/limiters.js';
+import { freePort, startRedis, until } from '../support/servers.js';
+
+const redis = await startRedis();
+afterAll(() => redis.stop());
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
 const run = (command, args, cwd) =>
   promisify(execFile)(command, args, {
     cwd,
     timeout: 60_000,
-    env: { ...process.env, FORCE_COLOR: '0', NO_COLOR: undefined },
+    env: { ...process.env, FORCE_COLOR: '0', NO_COLOR: undefined, REDIS_URL: redis.url },
   });
 
 // An application with the packed tarball in its node_modules.
@@ -171,4 +175,17 @@ test('the pool example grants at least the bursts and at most the limit', async 
   expect(sum(numbers(/thread \d+: granted ([\d,]+),/g))).toBe(total);
   expect(total).toBeGreaterThan(100 * 500);
   expect(total).toBeLessThanOrEqual(numbers(/theoretical limit: +([\d,]+)/g)[0]);
+});
+
+test('two processes of the server example share one limit', async () => {
+  const ports = [await freePort(), await freePort()];
+  for (const PORT of ports) {
+    const env = { ...process.env, REDIS_URL: redis.url, PORT };
+    const server = spawn(process.execPath, ['docs/examples/server.js'], { cwd: root, env });
+    onTestFinished(() => server.kill());
+  }
+  const get = (port) => fetch(`http://127.0.0.1:${port}`);
+  const responses = await Promise.all(ports.map((port) => until(() => get(port))));
+  while (responses.length < 20) responses.push(await get(ports[responses.length % 2]));
+  expect(responses.map(({ status }) => status)).toEqual([...Array(10).fill(200), ...Array(10).fill(429)]);
 });

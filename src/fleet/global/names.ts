@@ -1,4 +1,4 @@
-// The names under which buckets are stored. docs/redis-format.md promises them.
+// The names under which buckets are stored. docs/redis.md promises them.
 
 import { createHash } from 'node:crypto';
 import type { Key } from '../../limiter/arguments.js';

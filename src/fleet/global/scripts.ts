@@ -1,4 +1,4 @@
-// The Lua that runs inside Redis. docs/redis-format.md describes what it stores.
+// The Lua that runs inside Redis. docs/redis.md describes what it stores.
 //
 // Both scripts answer with the call's number first, so that a reply can never be taken for another call's.
 
