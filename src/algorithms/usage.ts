@@ -32,6 +32,7 @@ export interface Usage {
   blockedUs: number;
 }
 
+/** Fewer than no units use tokens. */
 export function refill(usage: Usage, units: number, bottom: number): void {
   const total = usage.part + units;
   const tokens = Math.floor(total / bottom);

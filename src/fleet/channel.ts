@@ -13,6 +13,7 @@ import { type Answer, type Ask, bareAnswer, type Line, Outcome, type Ticket, Wan
 
 /** A stalled reconciler finds no more requests than this waiting. */
 const MOST_BACKLOG = 262_144;
+const MOST_GIVEN_UP = 4096;
 /** The reconciler's own deadline comes first, because only it can tell an outage. */
 const GRACE_MS = 30;
 /** Nothing says that a thread has ended, so its channel is closed after three of these with no request. */
@@ -66,6 +67,7 @@ export class RemoteLine implements Line {
   private readonly channel: BroadcastChannel;
   private readonly deadlines = new Deadlines(systemLoop);
   private readonly unanswered = new Map<number, { ticket: Ticket; deadline: Deadline }>();
+  private readonly givenUp = new Map<number, Ticket>();
   private nextId = 0;
 
   constructor(private readonly node: NodeHandle) {
@@ -80,7 +82,7 @@ export class RemoteLine implements Line {
       const id = this.nextId++;
       if (ticket.ask.want >= Want.STOCK) continue;
       const deadline = this.deadlines.set(isBehind ? 0 : ticket.timeoutMs + GRACE_MS, true, () =>
-        this.answer(id, bareAnswer(Outcome.BUSY, "the reconciler's thread is busy")),
+        this.giveUp(id, ticket),
       );
       this.unanswered.set(id, { ticket, deadline });
     }
@@ -108,11 +110,23 @@ export class RemoteLine implements Line {
 
   private readonly receive = ({ ids, answers }: Answers): void => {
     for (let i = 0; i < ids.length; i++) this.answer(ids[i]!, answers[i]!);
+    // Those never posted, or posted to a reconciler that died, would otherwise stay for good.
+    if (this.givenUp.size === MOST_GIVEN_UP) this.givenUp.clear();
   };
+
+  private giveUp(id: number, ticket: Ticket): void {
+    this.answer(id, bareAnswer(Outcome.BUSY, "the reconciler's thread is busy"));
+    // Only those that the reconciler had sent on before it stalled can have taken tokens, and they come first.
+    if (this.givenUp.size < MOST_GIVEN_UP) this.givenUp.set(id, ticket);
+  }
 
   private answer(id: number, answer: Answer): void {
     const waiting = this.unanswered.get(id);
-    if (waiting === undefined) return;
+    if (waiting === undefined) {
+      this.givenUp.get(id)?.afterthought?.(answer);
+      this.givenUp.delete(id);
+      return;
+    }
     this.unanswered.delete(id);
     this.deadlines.clear(waiting.deadline);
     waiting.ticket.answer(answer);

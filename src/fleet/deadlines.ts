@@ -1,23 +1,27 @@
 import type { Loop, Timer } from './loop.js';
 
 const TICK_MS = 5;
-/** The most that counts between two ticks. */
-const TURN_MS = 10;
+/** A longer gap between two ticks is a stall. */
+const STALL_MS = 10;
+/** An answer may take several reads of the sockets: a script may need loading, or a command redirecting. */
+const TICKS_AFTER_STALL = 3;
 
 export interface Deadline {
-  readonly dueMs: number;
+  readonly setAtMs: number;
+  readonly ms: number;
   readonly keepsAlive: boolean;
   readonly expire: () => void;
+  longestStallMs: number;
+  ticks: number;
 }
 
 /**
- * Deadlines that count only the time in which this thread could have heard an answer. A stall of any length counts as
- * one turn of the loop, and the sockets are read once more before a deadline expires.
+ * Deadlines that do not blame the other side for this thread's stalls. The longest stall is added to the time, the loop
+ * must have turned a few times, and the sockets are read once more before a deadline expires.
  */
 export class Deadlines {
   private readonly pending = new Set<Deadline>();
   private timer: Timer | undefined = undefined;
-  private heardMs = 0;
   private tickedAtMs = 0;
 
   constructor(private readonly loop: Loop) {}
@@ -25,7 +29,7 @@ export class Deadlines {
   set(ms: number, keepsAlive: boolean, expire: () => void): Deadline {
     if (this.timer === undefined) this.wind(Math.min(ms, TICK_MS));
     if (keepsAlive) this.timer!.ref();
-    const deadline = { dueMs: this.nowMs() + ms, keepsAlive, expire };
+    const deadline = { setAtMs: this.loop.nowMs(), ms, keepsAlive, expire, longestStallMs: 0, ticks: 0 };
     this.pending.add(deadline);
     return deadline;
   }
@@ -49,28 +53,33 @@ export class Deadlines {
     });
   }
 
-  private nowMs(): number {
-    return this.heardMs + Math.min(this.loop.nowMs() - this.tickedAtMs, TURN_MS);
-  }
-
   private wind(ms: number): void {
-    this.tickedAtMs = this.loop.nowMs();
     this.timer = this.loop.after(ms, () => this.tick());
     this.timer.unref();
   }
 
+  /** Counts this tick against a deadline, and returns the time that it has left. */
+  private age(deadline: Deadline, nowMs: number): number {
+    const gapMs = nowMs - Math.max(this.tickedAtMs, deadline.setAtMs);
+    if (gapMs > STALL_MS) deadline.longestStallMs = Math.max(deadline.longestStallMs, gapMs - TICK_MS);
+    const mustWait = ++deadline.ticks < TICKS_AFTER_STALL && deadline.longestStallMs > 0;
+    return mustWait ? TICK_MS : deadline.setAtMs + deadline.ms + deadline.longestStallMs - nowMs;
+  }
+
   private tick(): void {
-    this.heardMs = this.nowMs();
     this.timer = undefined;
     if (this.pending.size === 0) return;
+    const nowMs = this.loop.nowMs();
     const due: Deadline[] = [];
     let nextMs = TICK_MS;
     let keepsAlive = false;
     for (const deadline of this.pending) {
-      if (deadline.dueMs <= this.heardMs) due.push(deadline);
-      else nextMs = Math.min(nextMs, Math.ceil(deadline.dueMs - this.heardMs));
+      const leftMs = this.age(deadline, nowMs);
+      if (leftMs <= 0) due.push(deadline);
+      else nextMs = Math.min(nextMs, Math.ceil(leftMs));
       keepsAlive ||= deadline.keepsAlive;
     }
+    this.tickedAtMs = nowMs;
     this.wind(nextMs);
     if (keepsAlive) this.timer!.ref();
     if (due.length === 0) return;

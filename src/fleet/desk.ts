@@ -31,7 +31,7 @@ export class Desk {
   }
 
   get isFull(): boolean {
-    return this.waiters + this.tickets.length >= MOST_WAITERS;
+    return this.waiters >= MOST_WAITERS || this.tickets.length >= MOST_WAITERS;
   }
 
   /** Count a ticket's waiter after this. */

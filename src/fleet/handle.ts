@@ -1,4 +1,4 @@
-import { randomBytes } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { FleetBuffer, QuotaBuffer, QuotaFormat } from '../../native-layout/quota.js';
 import type { Limit } from '../algorithms/limit.js';
 import type { ClockHandle } from '../clock/reader.js';
@@ -9,7 +9,7 @@ import { SharedPolicy } from './policy.js';
 
 /** What all quotas of one `connect` share. */
 export interface NodeHandle {
-  /** 52 random bits in hexadecimal. It names the node in the fleet, and the channel to its reconciler. */
+  /** Names the node in the fleet, and the channel to its reconciler. */
   readonly id: string;
   readonly state: SharedArrayBuffer;
   readonly clock: ClockHandle;
@@ -24,7 +24,7 @@ export interface QuotaHandle extends QuotaSettings {
 }
 
 export function allocateNode(clock: ClockHandle): NodeHandle {
-  return { id: randomBytes(7).toString('hex').slice(1), state: new SharedArrayBuffer(FleetBuffer.BYTES), clock };
+  return { id: randomUUID(), state: new SharedArrayBuffer(FleetBuffer.BYTES), clock };
 }
 
 export function allocateQuota(node: NodeHandle, settings: QuotaSettings): QuotaHandle {

@@ -8,7 +8,7 @@ import type { Policy } from './policy.js';
 /** For a heartbeat, and so for an override. No decision waits for either. */
 export const BEAT_TIMEOUT_MS = 1000;
 
-/** The first six are the `Verb`s. */
+/** The first seven are the `Verb`s. */
 export const enum Want {
   TAKE = 0,
   PEEK = 1,
@@ -16,10 +16,11 @@ export const enum Want {
   CHARGE = 3,
   BLOCK = 4,
   RESET = 5,
-  OVERRIDE = 6,
+  RETURN = 6,
+  OVERRIDE = 7,
   /** These two get no answer: more stock for `take`, or for `allowLocal`. */
-  STOCK = 7,
-  LOCAL_STOCK = 8,
+  STOCK = 8,
+  LOCAL_STOCK = 9,
 }
 
 export interface Ask {
@@ -31,8 +32,8 @@ export interface Ask {
   readonly costs: number[];
   /** As in an `Order`, but for stock it is the cost of the call that ran low. */
   readonly amount: number;
-  held: number;
-  heldAtUs: number;
+  coverUs: number;
+  readonly withdrawnAtUs: number;
   /** For an override. Without one, it is cleared. */
   readonly limit?: Limit | undefined;
 }
@@ -76,6 +77,8 @@ export interface Ticket {
   readonly ask: Ask;
   readonly timeoutMs: number;
   answer(answer: Answer): void;
+  /** For the true answer, if it comes after the line has given up on it. */
+  afterthought?(answer: Answer): void;
 }
 
 /** One thread's way to the reconciler. */

@@ -1,17 +1,16 @@
 import { Counter } from '../../native-layout/control.js';
-import { Page } from '../../native-layout/quota.js';
 import type { Limit } from '../algorithms/limit.js';
-import { type Terms, toTerms, usUntil } from '../algorithms/usage.js';
+import { type Terms, toTerms } from '../algorithms/usage.js';
 import { type Duration, durationMs } from '../clock/duration.js';
 import { show, withCode } from '../errors.js';
 import { checkKey, checkTokens, type Key } from '../limiter/arguments.js';
 import { Counters } from '../limiter/counters.js';
 import type { Decision } from '../limiter/decision.js';
 import { checkNames, LIMIT_OPTIONS, type LimitUpdate, parseUpdate } from '../limiter/options.js';
-import { decide, decision, wholeMs } from './decisions.js';
 import { checkHandle, type QuotaHandle } from './handle.js';
-import { Leases, Miss } from './lease/leases.js';
+import { type Leases, Miss } from './lease/leases.js';
 import { largestStock } from './lease/sizing.js';
+import type { LocalDecisions } from './local.js';
 import { Want } from './messages.js';
 import { type Policy, SharedPolicy } from './policy.js';
 import { Requests } from './requests.js';
@@ -39,7 +38,7 @@ const MOST_VIEWS = 1024;
 
 /** What a quota and its views share on one thread. */
 interface Parts {
-  readonly leases: Leases;
+  readonly declared: Terms;
   readonly shared: SharedPolicy;
   readonly counters: Counters;
   readonly requests: Requests;
@@ -50,12 +49,12 @@ interface Parts {
 /** One thread's way into buckets that the whole fleet shares. */
 export class Quota {
   readonly name: string;
+  private readonly local: LocalDecisions;
   private readonly leases: Leases;
   private readonly shared: SharedPolicy;
   private readonly counters: Counters;
   private readonly requests: Requests;
   private readonly plan: Terms | undefined;
-  private readonly canLease: boolean;
 
   constructor(
     /** Pass this to a worker thread, and give it to `attachQuota` there. */
@@ -63,12 +62,12 @@ export class Quota {
     private readonly parts: Parts,
   ) {
     this.name = handle.name;
-    this.leases = parts.leases;
+    this.local = parts.requests.local;
+    this.leases = this.local.leases;
     this.shared = parts.shared;
     this.counters = parts.counters;
     this.requests = parts.requests;
     this.plan = handle.plan && toTerms(handle.plan);
-    this.canLease = largestStock(this.plan ?? toTerms(handle.limit), handle.leaseMs) > 0;
   }
 
   /** The limit in force, and where it comes from. */
@@ -82,11 +81,8 @@ export class Quota {
     try {
       checkKey(key);
       checkTokens('cost', cost);
-      const terms = this.plan ?? this.shared.terms();
-      const left = this.leases.spend(key, cost, terms);
-      if (left >= 0) return Promise.resolve(this.admission(key, cost, terms, left));
-      const refusal = left === Miss.NO_STOCK ? this.knownRefusal(key, cost, terms) : undefined;
-      return refusal === undefined ? this.requests.take(key, cost, this.plan) : Promise.resolve(refusal);
+      const made = this.local.take(key, cost, this.plan ?? this.shared.terms(), this.plan);
+      return made === undefined ? this.requests.take(key, cost, this.plan) : Promise.resolve(made);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -96,17 +92,12 @@ export class Quota {
   allowLocal(key?: Key, cost = 1): boolean {
     checkKey(key);
     checkTokens('cost', cost);
-    if (!this.canLease) throw this.cannotLease();
     const { leases } = this;
     const terms = this.plan ?? this.shared.terms();
     const left = leases.spend(key, cost, terms);
+    if (left < 0) this.noteMiss(key, cost, terms, left);
+    else if (leases.claimAsk(left)) this.requests.restock(Want.LOCAL_STOCK, key, cost, this.plan);
     this.counters.count(left >= 0 ? Counter.ALLOWED : Counter.DENIED);
-    if (left === Miss.NO_ENTRY) {
-      if (cost <= terms.burst) this.requests.stockFirst(key, cost, this.plan);
-    } else if (cost <= terms.burst) {
-      if (left < 0 && cost <= leases.read(Page.LARGEST)) leases.noteMissed(cost);
-      if (leases.claimAsk(Math.max(0, left))) this.requests.restock(Want.LOCAL_STOCK, key, cost, this.plan);
-    }
     return left >= 0;
   }
 
@@ -176,44 +167,19 @@ export class Quota {
     };
   }
 
-  private admission(key: Key, cost: number, terms: Terms, left: number): Decision {
-    const { leases } = this;
-    const remaining = Math.max(0, Math.min(terms.burst - leases.read(Page.USED) + left, terms.burst - cost));
-    const made = decision(this.name, 'ok', terms.burst, remaining, 0, this.msUntilFull());
-    this.counters.count(Counter.ALLOWED);
-    if (leases.claimAsk(left)) this.requests.restock(Want.STOCK, key, cost, this.plan);
-    return made;
-  }
-
-  /** A refusal that the open entry justifies without a trip. */
-  private knownRefusal(key: Key, cost: number, terms: Terms): Decision | undefined {
-    const { leases } = this;
-    const { nowUs } = leases;
-    const tripUs = leases.read(Page.TRIP);
-    const isShort = nowUs < leases.read(Page.SHORT_UNTIL) && cost > 0 && cost <= leases.read(Page.LARGEST);
-    let made: Decision;
-    if (isShort) {
-      const retryAfterMs = Math.max(1, wholeMs(leases.read(Page.RESTOCK_AT) + tripUs - nowUs));
-      const resetMs = Math.max(retryAfterMs, this.msUntilFull());
-      made = decision(this.name, 'limit', terms.burst, leases.stockAt(nowUs), retryAfterMs, resetMs);
-    } else {
-      if (nowUs >= leases.read(Page.TRUSTED_UNTIL)) return undefined;
-      const usage = leases.usage(terms);
-      // The reading may be older than it looks, by as much as its trip.
-      if (usUntil(usage, terms.burst - cost, terms) <= tripUs) return undefined;
-      made = decide(this.name, terms, usage, cost, false);
+  /** Has stock fetched for an `allowLocal` that found none. */
+  private noteMiss(key: Key, cost: number, terms: Terms, miss: Miss): void {
+    const { handle, leases, requests, plan } = this;
+    const largest = largestStock(terms, handle.leaseMs);
+    // An operator's override must not make the application throw.
+    if (largest === 0 && largestStock(plan ?? this.parts.declared, handle.leaseMs) === 0) throw this.cannotLease();
+    if (largest === 0 || cost > terms.burst) return;
+    if (miss === Miss.NO_ENTRY) {
+      requests.stockFirst(key, cost, plan);
+      return;
     }
-    if (!leases.isIntact()) return undefined;
-    this.counters.count(Counter.DENIED);
-    if (isShort) {
-      leases.noteMissed(cost);
-      if (leases.claimAsk(0)) this.requests.restock(Want.STOCK, key, cost, this.plan);
-    }
-    return made;
-  }
-
-  private msUntilFull(): number {
-    return Math.max(1, wholeMs(this.leases.read(Page.FULL_AT) - this.leases.nowUs));
+    if (cost <= largest) leases.noteMissed(cost);
+    if (leases.claimAsk(0)) requests.restock(Want.LOCAL_STOCK, key, cost, plan);
   }
 
   private change(want: Want, key: Key, amount: number): Promise<void> {
@@ -241,7 +207,7 @@ export function attachQuota(handle: QuotaHandle): Quota {
   const shared = new SharedPolicy(handle.memory);
   const counters = new Counters(handle.memory);
   return new Quota(handle, {
-    leases: new Leases(handle),
+    declared: toTerms(handle.limit),
     shared,
     counters,
     requests: new Requests(handle, shared, counters),

@@ -1,7 +1,6 @@
 import { Counter } from '../../native-layout/control.js';
 import type { Limit } from '../algorithms/limit.js';
 import { sameTerms, type Terms } from '../algorithms/usage.js';
-import { ClockReader } from '../clock/reader.js';
 import { show, withCode } from '../errors.js';
 import type { Key } from '../limiter/arguments.js';
 import type { Counters } from '../limiter/counters.js';
@@ -10,54 +9,21 @@ import { decide, decideWithout } from './decisions.js';
 import { type Desk, deskOf } from './desk.js';
 import type { QuotaHandle } from './handle.js';
 import { ASK_AGAIN_US } from './lease/leases.js';
+import { LocalDecisions } from './local.js';
 import { type Answer, type Ask, BEAT_TIMEOUT_MS, bareAnswer, Outcome, type Ticket, Want } from './messages.js';
 import type { SharedPolicy } from './policy.js';
+import { TRIES, type Traveller, Trip } from './trip.js';
 
 const COSTS_PER_ASK = 256;
-/** How often an ask is sent, if each time this thread stalls until the answer is too old to use. */
-const TRIES = 4;
 const RECENT_KEYS = 1024;
 const NO_COSTS: number[] = [];
 
-/** The calls of one turn of the loop that take from one key, or one that peeks. */
-class Decisions implements Ticket {
-  readonly resolvers: ((decision: Decision) => void)[] = [];
-  private tries = 1;
-
-  constructor(
-    private readonly requests: Requests,
-    readonly ask: Ask,
-    readonly timeoutMs: number,
-  ) {}
-
-  answer(answer: Answer): void {
-    const { requests, ask, resolvers } = this;
-    const before = answer.used;
-    let made = requests.decideAll(ask, answer);
-    const granted = answer.used - before;
-    if (answer.outcome === Outcome.AGAIN || (granted > 0 && requests.clock.nowUs() > answer.usableUntilUs)) {
-      // Tokens that have waited this long would break the bound, but they count towards a new withdrawal.
-      if (granted > 0) Object.assign(ask, { held: granted, heldAtUs: answer.atUs });
-      if (this.tries++ < TRIES) {
-        requests.desk.submit(this);
-        return;
-      }
-      made = requests.decideAll(ask, bareAnswer(Outcome.BUSY));
-    }
-    requests.desk.waiters -= resolvers.length;
-    for (let i = 0; i < made.length; i++) {
-      if (ask.want === Want.TAKE) requests.record(made[i]!);
-      resolvers[i]!(made[i]!);
-    }
-  }
-}
-
 /** One thread's trips to the global bucket, for one quota. */
-export class Requests {
-  readonly desk: Desk;
-  readonly clock: ClockReader;
+export class Requests implements Traveller {
+  readonly local: LocalDecisions;
+  private readonly desk: Desk;
   /** Takes that have not left yet, and so can take more costs. */
-  private readonly gathering = new Map<Key, Decisions>();
+  private readonly gathering = new Map<Key, Trip>();
   private departures = -1;
   /** When this thread last asked for the stock of keys that have no entry. */
   private readonly askedAtMs = new Map<Key, number>();
@@ -68,7 +34,7 @@ export class Requests {
     private readonly counters: Counters,
   ) {
     this.desk = deskOf(handle.node);
-    this.clock = new ClockReader(handle.node.clock);
+    this.local = new LocalDecisions(handle, counters, (key, cost, plan) => this.restock(Want.STOCK, key, cost, plan));
   }
 
   take(key: Key, cost: number, plan: Terms | undefined): Promise<Decision> {
@@ -121,9 +87,7 @@ export class Requests {
   }
 
   restock(want: Want, key: Key, cost: number, plan: Terms | undefined): void {
-    const { desk } = this;
-    if (desk.isClosed || desk.isFull) return;
-    desk.submit({ ask: this.ask(want, key, plan, NO_COSTS, cost), timeoutMs: this.handle.timeoutMs, answer() {} });
+    if (!this.desk.isClosed && !this.desk.isFull) this.post(this.ask(want, key, plan, NO_COSTS, cost));
   }
 
   /** For a key with no entry, in which to mark that it has been asked for. */
@@ -136,7 +100,18 @@ export class Requests {
     this.restock(Want.LOCAL_STOCK, key, cost, plan);
   }
 
-  /** Adds what is admitted to the answer's usage. */
+  nowUs(): number {
+    return this.local.leases.clock.nowUs();
+  }
+
+  submit(ticket: Ticket): void {
+    this.desk.submit(ticket);
+  }
+
+  giveBack({ key, plan }: Ask, tokens: number, withdrawnAtUs: number): void {
+    this.post({ ...this.ask(Want.RETURN, key, plan, NO_COSTS, tokens), withdrawnAtUs });
+  }
+
   decideAll({ want, costs, plan }: Ask, answer: Answer): Decision[] {
     const { name } = this.handle;
     const takes = want === Want.TAKE;
@@ -145,33 +120,43 @@ export class Requests {
     return costs.map((cost) => decideWithout(name, burst, answer, cost, takes));
   }
 
-  record({ allowed, degraded, reason }: Decision): void {
+  conclude({ want, key, plan }: Ask, cost: number, answer: Answer, made: Decision): Decision {
     const { counters } = this;
-    counters.count(allowed ? Counter.ALLOWED : Counter.DENIED);
-    counters.count(degraded ? Counter.DEGRADED : Counter.WAITED);
-    if (reason === 'capacity') counters.count(Counter.NO_ROOM);
+    this.desk.waiters--;
+    if (want !== Want.TAKE) return made;
+    counters.count(made.degraded ? Counter.DEGRADED : Counter.WAITED);
+    const mayHaveStock = made.reason === 'limit' && !made.degraded;
+    const admission = mayHaveStock ? this.local.reconsider(key, cost, answer.terms, plan, made) : undefined;
+    if (admission !== undefined) return admission;
+    counters.count(made.allowed ? Counter.ALLOWED : Counter.DENIED);
+    if (made.reason === 'capacity') counters.count(Counter.NO_ROOM);
+    return made;
   }
 
-  private decide(want: Want, key: Key, cost: number, plan: Terms | undefined, joined?: Decisions): Promise<Decision> {
+  private decide(want: Want, key: Key, cost: number, plan: Terms | undefined, joined?: Trip): Promise<Decision> {
     const { desk } = this;
     this.checkOpen();
-    const ticket = joined ?? new Decisions(this, this.ask(want, key, plan, [], 0), this.handle.timeoutMs);
-    if (desk.isFull) {
-      const refusal = this.decideAll({ ...ticket.ask, costs: [cost] }, bareAnswer(Outcome.BUSY))[0]!;
-      if (want === Want.TAKE) this.record(refusal);
-      return Promise.resolve(refusal);
-    }
-    ticket.ask.costs.push(cost);
-    if (joined === undefined) {
-      if (want === Want.TAKE) this.gathering.set(key, ticket);
-      desk.submit(ticket);
+    const isFull = desk.isFull;
+    const trip =
+      (isFull ? undefined : joined) ?? new Trip(this, this.ask(want, key, plan, [], 0), this.handle.timeoutMs);
+    const decision = new Promise<Decision>((resolve) => trip.resolvers.push(resolve));
+    trip.ask.costs.push(cost);
+    if (trip !== joined && !isFull) {
+      if (want === Want.TAKE) this.gathering.set(key, trip);
+      desk.submit(trip);
     }
     desk.waiters++;
-    return new Promise((resolve) => ticket.resolvers.push(resolve));
+    if (isFull) trip.answer(bareAnswer(Outcome.BUSY));
+    return decision;
+  }
+
+  /** For an ask whose outcome nobody waits for. */
+  private post(ask: Ask): void {
+    this.desk.submit({ ask, timeoutMs: this.handle.timeoutMs, answer() {} });
   }
 
   private ask(want: Want, key: Key, plan: Terms | undefined, costs: number[], amount: number): Ask {
-    return { quota: this.handle.name, want, key, plan, costs, amount, held: 0, heldAtUs: 0 };
+    return { quota: this.handle.name, want, key, plan, costs, amount, coverUs: 0, withdrawnAtUs: 0 };
   }
 
   private checkOpen(): void {

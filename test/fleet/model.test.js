@@ -78,13 +78,14 @@ test.each([
   const amount = fc.oneof(spread(0, 4), spread(0, 1e10));
   const order = fc.record({
     bucket: fc.constantFrom('a', 'b'),
-    verb: fc.constantFrom(0, 0, 0, 0, 1, 2, 3, 4, 5),
+    verb: fc.constantFrom(0, 0, 0, 0, 0, 1, 2, 3, 4, 5, 6),
     plan: fc.constantFrom(0, 0, 0, 1),
     costs: fc.array(amount, { maxLength: 4 }),
     amount: fc.oneof(fc.constant(0), amount),
     spared: fc.constantFrom(0, 1 / 2, 2 / 3, 3 / 4),
     reserve: amount,
-    held: fc.oneof(fc.constant(0), fc.constant(0), amount),
+    isPlan: fc.boolean(),
+    coverUs: fc.oneof(fc.constant(0), spread(0, 1e6)),
     agoUs: spread(0, 1000),
   });
   const calls = fc.array(fc.array(order, { minLength: 1, maxLength: 5 }), { minLength: 10, maxLength: 20 });
@@ -96,7 +97,13 @@ test.each([
     for (const call of calls) {
       const orders = call.map(({ bucket, plan, agoUs, ...rest }) => {
         const thenUs = Math.max(0, lastUs - agoUs);
-        return { ...rest, bucket: runs + bucket, terms: plans[plan], heldAtUs: thenUs, sinceUs: hasSince ? thenUs : 0 };
+        return {
+          ...rest,
+          bucket: runs + bucket,
+          terms: plans[plan],
+          withdrawnAtUs: thenUs,
+          sinceUs: hasSince ? thenUs : 0,
+        };
       });
       const receipts = await redis.exchange(orders, 1000);
       lastUs = receipts[0].atUs;

@@ -5,11 +5,11 @@ import { keysFrom } from '../support/limiters.js';
 import { FaultyProxy } from '../support/proxy.js';
 import { freePort, Server, startRedis, until } from '../support/servers.js';
 import { HOT, inTurn, passed, rush, slow, stockUp } from './support/calls.js';
-import { forTest, join, quotasOn, runScript } from './support/fleets.js';
+import { forTest, join, quotasOn, runScript, stall } from './support/fleets.js';
 
 const isExact = async (quota) => !(await quota.peek('probe')).degraded;
 /** Every node has had a heartbeat by then. */
-const counted = () => sleep(600);
+const counted = () => sleep(900);
 
 async function declare(options, fleetOptions) {
   const server = await forTest(startRedis());
@@ -102,6 +102,34 @@ test('shares follow the nodes that declare the quota, and hold at least one toke
   }
 });
 
+test('nodes that lose Redis just after they start together believe the size that they were given', async () => {
+  const server = await forTest(startRedis());
+  const quotas = await quotasOn(4, { redis: server.url, nodes: 4 }, slow(100));
+  await sleep(20);
+  await server.kill();
+  expect(passed(await rush(quotas, 400, 'k'))).toBe(100);
+});
+
+test('on a steadily busy loop, the rule answers a few turns after the timeout', async () => {
+  const { server, quota } = await declare(slow(5));
+  server.freeze();
+  let turns = 0;
+  const stalling = setInterval(() => {
+    turns++;
+    stall(50);
+  }, 1);
+  expect(await quota.take('k').finally(() => clearInterval(stalling))).toMatchObject({ degraded: true });
+  expect(turns).toBeLessThanOrEqual(5);
+});
+
+test("a fault of one quota's keys does not hold the breaker open for the others", async () => {
+  const { server, fleet, quota } = await declare(slow(5));
+  const denied = fleet.quota({ name: 'denied', ...slow(5) });
+  await server.call('acl', 'setuser', 'default', 'resetkeys', '~tokenwell:v1:api:*', '~tokenwell:v1:fleet');
+  expect((await inTurn(denied, 5, 'k')).every(({ degraded }) => degraded)).toBe(true);
+  await until(() => isExact(quota), 5000);
+});
+
 test('a flapping connection refills no share, even when Redis comes back empty', async () => {
   const server = await forTest(startRedis());
   const quotas = await quotasOn(3, { redis: server.url }, slow(30));
@@ -176,9 +204,11 @@ test("a node's own flood of keys is no outage, and what it cannot ask in time is
   const { server, fleet, quota } = await declare({ ...slow(1), onOutage: 'allow', redisTimeout: 150 });
   const decisions = await Promise.all(keysFrom('k', 300_000).map((key) => quota.take(key)));
   expect(fleet.outage).toBeUndefined();
-  expect(new Set(decisions.map(({ reason, degraded }) => `${reason} ${degraded}`))).toEqual(
-    new Set(['ok false', 'capacity true']),
+  expect(new Set(decisions.filter(({ degraded }) => degraded).map(({ reason }) => reason))).toEqual(
+    new Set(['capacity']),
   );
+  // A token that came too late is burnt only if giving it back was crowded out too.
+  expect(decisions.filter(({ reason }) => reason === 'limit').length).toBeLessThan(100);
   expect(passed(decisions)).toBeGreaterThan(4000);
   expect(passed(decisions)).toBeLessThanOrEqual(await server.call('dbsize'));
 });

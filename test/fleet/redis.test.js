@@ -119,7 +119,7 @@ describe('expiry', () => {
 
   test("when Redis's clock has stepped back, refill and blocks run on from the new time", async () => {
     const { quota, bucket } = await declare({ rate: 10, burst: 1, lease: 0 });
-    await server.call('set', bucket, doubles((await redisNowUs()) + 3600e6, 150_000, 1, 0, 1, 100_000, 1));
+    await server.call('set', bucket, doubles((await redisNowUs()) + 3600e6, 150_000, 1, 0, 1, 100_000, 1, 0));
     expect(await quota.take('k')).toMatchObject({ reason: 'blocked', retryAfterMs: 150 });
     await sleep(151);
     expect(await quota.take('k')).toMatchObject({ allowed: true });
@@ -152,12 +152,29 @@ describe('format v1', () => {
     await server.call(
       'set',
       bucket,
-      Buffer.concat([doubles(startUs - halfADayUs, 0, 7, 9, 1, halfADayUs, 10), expiredMarks]),
+      Buffer.concat([doubles(startUs - halfADayUs, 0, 7, 9, 1, halfADayUs, 10, 0), expiredMarks]),
     );
     expect(await quota.take('k')).toMatchObject({ allowed: true, remaining: 3 });
     const stored = await server.with((client) => client.getBuffer(bucket));
     const [atUs, ...rest] = new Float64Array(new Uint8Array(stored).buffer);
-    expect(rest).toEqual([0, 7, 9 + (atUs - startUs), 1, halfADayUs, 10]);
+    expect(rest).toEqual([0, 7, 9 + (atUs - startUs), 1, halfADayUs, 10, 0]);
+  });
+
+  test.each(['0', 'x'.repeat(100)])('a value that is no bucket is replaced, and harms no other key', async (value) => {
+    const { quota, bucket } = await declare(slow(2));
+    await server.call('set', bucket, value);
+    const decisions = await Promise.all(['k', 'k', 'k', 'j'].map((key) => quota.take(key)));
+    expect(decisions).toMatchObject([true, true, false, true].map((allowed) => ({ allowed, degraded: false })));
+  });
+
+  test("fields that a later release adds to the fleet's hash are left alone", async () => {
+    const { fleet, quota, prefix } = await declare(slow(1));
+    const fields = ['daemon:a', '{}', 'node:b', '{"expiresMs":9e15}', 'node:c', 'garbled'];
+    await server.call('hset', `${prefix}:v1:fleet`, ...fields);
+    await quota.clearOverride();
+    expect(await server.call('hmget', `${prefix}:v1:fleet`, 'daemon:a', 'node:b')).toEqual([fields[1], fields[3]]);
+    expect(await server.call('pttl', `${prefix}:v1:fleet`)).toBeGreaterThan(0);
+    expect(fleet.outage).toBeUndefined();
   });
 
   test('an override beats a published limit, which beats the code; one that cannot be enforced is passed over', async () => {
@@ -238,7 +255,7 @@ describe('a client that resends', () => {
       expect(await quota.peek('k')).toMatchObject({ remaining: 0 });
     }
     // The first time its mark stopped it. The second time the mark had gone, and its deadline did.
-    expect(sizes).toEqual([88, 56]);
+    expect(sizes).toEqual([96, 64]);
   });
 });
 
@@ -260,6 +277,21 @@ describe('a busy event loop', () => {
     expect([passed(decisions), sum(decisions.map(({ degraded }) => +degraded))]).toEqual([5, 0]);
     await sleep(300);
     expect(outages).toEqual([]);
+  });
+
+  test('that stalls on every turn still admits a small quota exactly', async () => {
+    const { quota } = await declare({ rate: 3, per: '15m', burst: 3, onOutage: 'allow' });
+    await quota.take('warm');
+    const stalling = setInterval(stall, 1, 270);
+    const decisions = await inTurn(quota, 4, 'k').finally(() => clearInterval(stalling));
+    expect(decisions).toMatchObject([true, true, true, false].map((allowed) => ({ allowed, degraded: false })));
+  });
+
+  test('does not void the next change', async () => {
+    const { fleet, quota } = await declare(slow(5));
+    await stallInCall(quota, 1, 4300);
+    await quota.override({ burst: 6 });
+    expect(fleet.outage).toBeUndefined();
   });
 
   test('never admits on tokens that are older than the bound allows', async () => {

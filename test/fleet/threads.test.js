@@ -4,9 +4,10 @@ import { Piscina } from 'piscina';
 import { manualClock } from 'tokenwell';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { sum } from '../support/limiters.js';
+import { FaultyProxy } from '../support/proxy.js';
 import { freePort, startRedis, until } from '../support/servers.js';
 import { HOT, passed, rush, slow } from './support/calls.js';
-import { forTest, join, newPrefix, runNode, runScript, supportFile } from './support/fleets.js';
+import { forTest, join, newPrefix, runNode, runScript, stall, supportFile } from './support/fleets.js';
 
 const server = await startRedis();
 afterAll(() => server.stop());
@@ -89,6 +90,23 @@ describe('while the main thread is stalled', () => {
     expect(fleet.outage).toBeUndefined();
   });
 
+  test('tokens that were on their way to a worker go back', async () => {
+    const slowLink = await forTest(FaultyProxy.start(server));
+    const { quota, handle } = await declare(slow(5), { redis: slowLink.url });
+    const pool = new Piscina({ filename: supportFile('jobs.js'), maxThreads: 1, atomics: 'disabled' });
+    onTestFinished(() => pool.destroy());
+    const take = (key) => pool.run({ handle, verb: 'take', args: [key, 2] }, { name: 'call' });
+    await take('warm');
+    slowLink.onCommand = (bytes) => {
+      if (!bytes.includes(':tb:k')) return;
+      slowLink.onCommand = undefined;
+      stall(400);
+    };
+    expect(await take('k')).toMatchObject({ allowed: false, reason: 'capacity' });
+    await sleep(100);
+    expect(await quota.peek('k')).toMatchObject({ remaining: 5 });
+  });
+
   test('a reconciler on its own thread goes on serving', async () => {
     const { handle } = await declare(slow(5), { redis: server.url, thread: true });
     expect(await takeInWorker(handle)).toMatchObject({ allowed: true, degraded: false });
@@ -115,14 +133,16 @@ test('a worker is heard again after its idle channel was closed', async () => {
 test("a reconciler's thread that dies is replaced", async () => {
   const spawned = once(process, 'worker');
   const { fleet, quota } = await declare({ ...slow(5), onOutage: 'allow' }, { redis: server.url, thread: true });
-  await quota.take('k', 2);
+  await quota.charge('k', 2);
   const [worker] = await spawned;
   const [outage, recovery] = [once(fleet, 'outage'), once(fleet, 'recovery')];
   await worker.terminate();
   expect(await quota.take('k')).toMatchObject({ allowed: false, reason: 'capacity' });
   expect((await outage)[0].message).toMatch(/thread ended/);
   await recovery;
-  expect(passed(await rush(quota, 9, 'k'))).toBe(3);
+  // The new thread's first change must not pass for a resend of the old one's.
+  await quota.charge('k', 1);
+  expect(passed(await rush(quota, 9, 'k'))).toBe(2);
 });
 
 describe.each([false, true])('the end of a process (thread: %s)', (thread) => {

@@ -12,6 +12,8 @@ export class FaultyProxy {
   cutsAfter = undefined;
   /** That command is kept, to be sent again by hand. */
   lastCut = undefined;
+  /** Called once a command has been passed on. */
+  onCommand = undefined;
   sockets = new Set();
   /** How many clients have ever connected. */
   connections = 0;
@@ -44,6 +46,7 @@ export class FaultyProxy {
         cuts = true;
       }
       upstream.write(bytes);
+      this.onCommand?.(bytes);
     });
     upstream.on('data', (bytes) => {
       if (cuts) client.destroy();

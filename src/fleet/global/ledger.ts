@@ -8,14 +8,19 @@ const SEARCH = 64;
 interface Bucket extends Usage {
   atUs: number;
   terms: Terms;
+  isPlan: boolean;
 }
 
-function broughtForward(stored: Bucket | undefined, { terms, sinceUs }: Order, nowUs: number): Bucket {
-  if (stored === undefined) return { used: 0, part: 0, blockedUs: 0, atUs: nowUs, terms };
-  const bucket = { ...stored, atUs: nowUs, terms };
+function broughtForward(stored: Bucket | undefined, order: Order, nowUs: number): Bucket {
+  if (stored === undefined)
+    return { used: 0, part: 0, blockedUs: 0, atUs: nowUs, terms: order.terms, isPlan: order.isPlan };
+  // Whoever blocks a key, or settles up with it through the quota itself, may not know its plan.
+  const keeps = order.verb === Verb.BLOCK || (order.verb >= Verb.REFUND && stored.isPlan && !order.isPlan);
+  const { terms, isPlan } = keeps && usUntil(stored, 0, stored.terms) > nowUs - stored.atUs ? stored : order;
+  const bucket = { used: stored.used, part: stored.part, blockedUs: stored.blockedUs, atUs: nowUs, terms, isPlan };
   let fromUs = stored.atUs;
   if (stored.terms.top !== terms.top || stored.terms.bottom !== terms.bottom) {
-    const changeUs = sinceUs > 0 ? Math.min(Math.max(sinceUs, fromUs), nowUs) : nowUs;
+    const changeUs = order.sinceUs > 0 && !stored.isPlan ? Math.min(Math.max(order.sinceUs, fromUs), nowUs) : nowUs;
     elapse(bucket, changeUs - fromUs, stored.terms);
     bucket.part = (bucket.part * terms.bottom) / stored.terms.bottom;
     fromUs = changeUs;
@@ -24,33 +29,38 @@ function broughtForward(stored: Bucket | undefined, { terms, sinceUs }: Order, n
   return bucket;
 }
 
-function take(bucket: Bucket, { terms, costs, amount, spared, reserve, held, heldAtUs }: Order): Receipt {
+function take(bucket: Bucket, { terms, costs, amount, spared, reserve, coverUs }: Order): Receipt {
   const { top, bottom, burst } = terms;
-  const before = { used: bucket.used, part: bucket.part };
-  const credit = held * bottom - Math.max(0, bucket.atUs - heldAtUs) * top;
-  if (credit > 0) refill(bucket, credit, bottom);
-  const receipt = receiptFor(bucket);
-  for (const cost of costs) if (holds(bucket, cost, burst)) bucket.used += cost;
-  const rest = holds(bucket, 0, burst) ? burst - bucket.used : 0;
-  const stock = Math.min(amount, rest - Math.floor(Math.min(spared * rest, reserve)));
+  const { used, part, blockedUs, atUs } = bucket;
+  let grantsAll = holds(bucket, 0, burst);
+  for (const cost of costs) {
+    if (holds(bucket, cost, burst)) bucket.used += cost;
+    else grantsAll = false;
+  }
+  const cover = (coverUs * top) / bottom;
+  const covers = coverUs > 0 && bucket.used > used && (cover <= 1 || bucket.used + cover <= burst / 2);
+  const rest = burst - bucket.used;
+  const stock = grantsAll ? Math.min(amount, rest - Math.floor(Math.min(spared * rest, reserve))) : 0;
   bucket.used += stock;
-  // A take never gives tokens back, so sending it twice can only burn them.
-  if (bucket.used < before.used || (bucket.used === before.used && bucket.part > before.part))
-    Object.assign(bucket, before);
-  return { ...receipt, stock };
+  if (covers) refill(bucket, -coverUs * top, bottom);
+  return { status: covers ? Status.COVERED : Status.DONE, used, part, blockedUs, stock, atUs };
 }
 
-function change(bucket: Bucket, { verb, amount }: Order): Receipt {
+function change(bucket: Bucket, order: Order): Receipt {
+  const { verb, amount } = order;
+  const { top, bottom } = bucket.terms;
   if (verb === Verb.REFUND) bucket.used = Math.max(0, bucket.used - amount);
   if (verb === Verb.CHARGE) bucket.used = Math.min(bucket.used + amount, Number.MAX_SAFE_INTEGER);
   if (verb === Verb.BLOCK) bucket.blockedUs = Math.max(bucket.blockedUs, amount);
   if (verb === Verb.RESET) bucket.used = bucket.blockedUs = 0;
+  if (verb === Verb.RETURN)
+    refill(bucket, Math.max(0, amount * bottom - Math.max(0, bucket.atUs - order.withdrawnAtUs) * top), bottom);
   if (bucket.used === 0) bucket.part = 0;
-  return receiptFor(bucket);
+  return receiptFor(bucket, order);
 }
 
-function receiptFor({ used, part, blockedUs, atUs }: Bucket, status = Status.DONE): Receipt {
-  return { status, used, part, blockedUs, stock: 0, atUs };
+function receiptFor({ used, part, blockedUs, atUs, terms }: Bucket, order: Order, status = Status.DONE): Receipt {
+  return { status, used, part: part * (order.terms.bottom / terms.bottom), blockedUs, stock: 0, atUs };
 }
 
 /** One quota's buckets in this thread's memory. It gives the answers that the script gives in Redis. */
@@ -66,11 +76,11 @@ export class Ledger {
   apply(order: Order, nowUs: number): Receipt {
     const stored = this.buckets.get(order.bucket);
     const bucket = broughtForward(stored, order, nowUs);
-    if (order.verb === Verb.PEEK) return receiptFor(bucket);
+    if (order.verb === Verb.PEEK) return receiptFor(bucket, order);
     const receipt = order.verb === Verb.TAKE ? take(bucket, order) : change(bucket, order);
     if (bucket.used === 0 && bucket.blockedUs === 0) this.buckets.delete(order.bucket);
     else if (stored !== undefined || this.makeRoom(nowUs)) this.buckets.set(order.bucket, bucket);
-    else return receiptFor(bucket, Status.NO_ROOM);
+    else return receiptFor(bucket, order, Status.NO_ROOM);
     return receipt;
   }
 

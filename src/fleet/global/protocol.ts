@@ -11,6 +11,8 @@ export const enum Verb {
   CHARGE = 3,
   BLOCK = 4,
   RESET = 5,
+  /** Of tokens that came too late to use. Only what has not refilled since their withdrawal goes back. */
+  RETURN = 6,
 }
 
 /** How a quota's buckets are kept where memory holds them. */
@@ -26,18 +28,21 @@ export interface Order {
   readonly bucket: string;
   readonly verb: Verb;
   readonly terms: Terms;
+  /** Whether the terms are a customer's plan, which no limit of the quota's own replaces in the past. */
+  readonly isPlan: boolean;
   /** When these terms came into force, by the holder's clock. 0 if they do so with this order. */
   readonly sinceUs: number;
-  /** For `TAKE`: each is granted whole or not at all, in order. */
+  /** For `TAKE`: each is granted whole or not at all, in order. Stock is granted only if all of them are. */
   readonly costs: readonly number[];
-  /** Stock wanted after the costs, tokens to refund or charge, or µs to block. */
+  /** Stock wanted after the costs, tokens to refund, charge or return, or µs to block. */
   readonly amount: number;
   /** Stock leaves this part of the bucket for other nodes, up to `reserve` tokens, which evens out what they get. */
   readonly spared: number;
   readonly reserve: number;
-  /** Tokens withdrawn at `heldAtUs` that came too late to use. What has not refilled since counts towards the costs. */
-  readonly held: number;
-  readonly heldAtUs: number;
+  /** For `TAKE`: what refills in this long is taken too, if it can be spared. The costs may then be used that much later. */
+  readonly coverUs: number;
+  /** For `RETURN`, by the holder's clock. */
+  readonly withdrawnAtUs: number;
 }
 
 export const enum Status {
@@ -47,6 +52,8 @@ export const enum Status {
   EXPIRED = 2,
   /** A change that came after a later one from its node. If it is a resend, it was applied the first time. */
   OVERTAKEN = 3,
+  /** Done, and the cover was paid. */
+  COVERED = 4,
 }
 
 /** The usage is that before a take, and after a change. */

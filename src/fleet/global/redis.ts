@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { createHash, randomInt } from 'node:crypto';
 import { type Cluster, Command } from 'ioredis';
 import { withCode } from '../../errors.js';
 import { systemLoop } from '../loop.js';
@@ -46,15 +46,19 @@ const BUCKETS = script(BUCKETS_SCRIPT);
 const FLEET = script(FLEET_SCRIPT);
 
 /** A take that needs no settings but its terms. */
-function isPlain({ verb, amount, held }: Order): boolean {
-  return verb === Verb.TAKE && amount === 0 && held === 0;
+function isPlain({ verb, amount, coverUs }: Order): boolean {
+  return verb === Verb.TAKE && amount === 0 && coverUs === 0;
+}
+
+function sharesSettings(a: Order, b: Order): boolean {
+  return isPlain(a) && isPlain(b) && a.terms === b.terms && a.isPlan === b.isPlan && a.sinceUs === b.sinceUs;
 }
 
 function parseStored(text: string | undefined): unknown {
   try {
     return text === undefined ? undefined : JSON.parse(text);
   } catch {
-    // The reconciler reports a limit that it cannot use, and the fleet's other limits still arrive.
+    // The reconciler passes over a limit that it cannot use, and the fleet's other limits still arrive.
     return text;
   }
 }
@@ -71,7 +75,7 @@ function parseRoster(text: string): Roster {
 /** What is known of the server at the end of one route. */
 interface Server {
   readonly route: string;
-  /** Its time less ours. */
+  /** Its time less ours, or somewhat more: a stall before a reply is read must not bring a deadline forward. */
   offsetMs: number;
   unanswered: number;
   silentSinceMs: number | undefined;
@@ -86,7 +90,8 @@ export class RedisBuckets implements GlobalBuckets {
   readonly started: boolean = true;
   private readonly connection: Connection;
   private readonly prefix: string;
-  private readonly nodeText: string;
+  /** Whose serials the changes carry. Not the node, since a reconciler that replaces another counts from 1 again. */
+  private readonly sender = randomInt(2 ** 48 - 1);
   private readonly servers = new Map<string, Server>();
   private known: { revision: string; roster: Roster } = { revision: '', roster: [] };
   private calls = 0;
@@ -100,7 +105,6 @@ export class RedisBuckets implements GlobalBuckets {
   ) {
     this.connection = connectionTo(setting);
     this.prefix = `${prefix}:${FORMAT}:`;
-    this.nodeText = String(Number.parseInt(node, 16));
   }
 
   async open(onReady: () => void): Promise<void> {
@@ -141,6 +145,7 @@ export class RedisBuckets implements GlobalBuckets {
   async beat({ record, recount, override }: Beat): Promise<Roster> {
     const id = String(++this.calls);
     const known = this.known;
+    const sentMs = systemLoop.nowMs();
     const server = this.serverOf('fleet');
     const [answered, nowUs, revision, roster] = await this.run<Buffer[]>(FLEET, server, [
       1,
@@ -154,7 +159,7 @@ export class RedisBuckets implements GlobalBuckets {
       override?.limit ? JSON.stringify(override.limit) : '',
       voidAfterUs(server, GRACE_MS),
     ]);
-    this.accept(String(answered) === id, server, Number(nowUs));
+    this.accept(String(answered) === id, server, Number(nowUs), sentMs);
     this.known = roster!.length === 0 ? known : { revision: String(revision), roster: parseRoster(String(roster)) };
     return this.known.roster;
   }
@@ -191,13 +196,14 @@ export class RedisBuckets implements GlobalBuckets {
 
   private async send(orders: readonly Order[], server: Server, timeoutMs: number): Promise<Receipt[]> {
     const id = ++this.calls;
+    const sentMs = systemLoop.nowMs();
     const args: (string | number)[] = [orders.length];
     for (const { bucket } of orders) args.push(this.prefix + bucket);
     args.push(this.encode(id, orders, voidAfterUs(server, timeoutMs)));
     const reply = await this.run<Buffer>(BUCKETS, server, args);
     const isOurs = reply?.length === 8 * (Wire.REPLY_WORDS + Wire.RECEIPT_WORDS * orders.length);
     const atUs = isOurs ? reply.readDoubleLE(8) : 0;
-    this.accept(isOurs && reply.readDoubleLE(0) === id, server, atUs);
+    this.accept(isOurs && reply.readDoubleLE(0) === id, server, atUs, sentMs);
     const view = new DataView(reply.buffer, reply.byteOffset);
     return orders.map((_, index): Receipt => {
       const at = 8 * (Wire.REPLY_WORDS + Wire.RECEIPT_WORDS * index);
@@ -213,14 +219,14 @@ export class RedisBuckets implements GlobalBuckets {
   }
 
   private encode(id: number, orders: readonly Order[], lastUs: number): string {
-    let text = `[${id},${this.nodeText},${lastUs}`;
+    let text = `[${id},${this.sender},${lastUs}`;
     let last: Order | undefined;
     for (const order of orders) {
-      const { verb, terms, sinceUs, amount, spared, reserve, held, heldAtUs, costs } = order;
-      if (last === undefined || !isPlain(order) || !isPlain(last) || terms !== last.terms || sinceUs !== last.sinceUs) {
+      const { verb, terms, isPlan, sinceUs, amount, spared, reserve, coverUs, withdrawnAtUs, costs } = order;
+      if (last === undefined || !sharesSettings(order, last)) {
         const serial = verb >= Verb.REFUND ? ++this.changes : 0;
-        text += `,${NEW_SETTINGS},${verb},${terms.top},${terms.bottom},${terms.burst},${sinceUs}`;
-        text += `,${amount},${spared},${reserve},${held},${heldAtUs},${serial}`;
+        text += `,${NEW_SETTINGS},${verb},${terms.top},${terms.bottom},${terms.burst},${Number(isPlan)},${sinceUs}`;
+        text += `,${amount},${spared},${reserve},${coverUs},${withdrawnAtUs},${serial}`;
       }
       text += `,${costs.length}`;
       for (const cost of costs) text += `,${cost}`;
@@ -229,12 +235,12 @@ export class RedisBuckets implements GlobalBuckets {
     return `${text}]`;
   }
 
-  private accept(isOurs: boolean, server: Server, nowUs: number): void {
+  private accept(isOurs: boolean, server: Server, nowUs: number, sentMs: number): void {
     if (!isOurs) {
       this.connection.drop(server.route);
       throw new Error('Redis sent the reply to another command');
     }
-    server.offsetMs = nowUs / 1000 - systemLoop.nowMs();
+    server.offsetMs = nowUs / 1000 - sentMs;
     this.connection.confirm();
   }
 

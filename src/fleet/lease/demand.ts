@@ -26,13 +26,15 @@ export class Demand {
   /** Whether a call for stock is on its way, and when the last one was answered. */
   isAsking = false;
   stockedUs = 0;
+  typicalCost = 0;
   /** Tokens wanted in about a lease's life, and in the last part of it. */
   private tokens = 0;
   private recentTokens = 0;
-  private typicalCost = 0;
   private rounds = 0;
   private roundEndedUs = Number.NEGATIVE_INFINITY;
   private isHot = false;
+  private dryFromUs = 0;
+  private dryUntilUs = Number.NEGATIVE_INFINITY;
   private localCost = 0;
   private localUntilUs = 0;
 
@@ -67,6 +69,13 @@ export class Demand {
     if (sentUs < this.roundEndedUs) return;
     this.rounds++;
     this.roundEndedUs = nowUs;
+  }
+
+  /** After a grant that ran the bucket dry. Returns for how long grants have been doing so. */
+  noteDry(nowUs: number, lifeUs: number): number {
+    if (nowUs > this.dryUntilUs) this.dryFromUs = nowUs;
+    this.dryUntilUs = nowUs + lifeUs;
+    return nowUs - this.dryFromUs;
   }
 
   /** The stock to hold. `tripShare` is a trip's time over a lease's life. */

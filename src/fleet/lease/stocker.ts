@@ -50,11 +50,11 @@ export class Stocker {
   }
 
   /** The stock to ask for along with a take. If there is any, `settle` or `abandon` must follow. */
-  plan({ key, want, costs, amount }: Ask, terms: Terms): Pick<Order, 'amount' | 'reserve'> | undefined {
+  plan({ key, want, costs, amount }: Ask, terms: Terms): Pick<Order, 'costs' | 'amount' | 'reserve'> | undefined {
     const { shelf, leaseMs } = this;
     const largest = largestStock(terms, leaseMs);
     const isLocal = want === Want.LOCAL_STOCK;
-    if (leaseMs === 0 || !(isLocal || (this.eager && isWorthLeasing(terms, largest, 1)))) return undefined;
+    if (largest === 0 || !(isLocal || (this.eager && isWorthLeasing(terms, largest, 1)))) return undefined;
     const demand = this.open(key, terms, true)!;
     const life = lifeUs(terms, leaseMs);
     demand.advance(shelf.nowUs, life, demand.count - shelf.count() + shelf.collectMissed());
@@ -66,22 +66,27 @@ export class Stocker {
     }
     if (want !== Want.TAKE) demand.noteCost(amount);
     if (isLocal) demand.noteLocal(amount, life);
-    if (demand.isAsking) return undefined;
-    const wanted = demand.target(terms, largest, this.tripUs / life) - shelf.stockAt(shelf.nowUs + life / 2);
+    // A cost that no stock could cover is likely to be refused, and the stock with it.
+    if (demand.isAsking || costs.some((cost) => cost > largest)) return undefined;
+    const stock = shelf.stockAt(shelf.nowUs + life / 2);
+    const wanted = demand.target(terms, largest, this.tripUs / life) - stock;
     demand.isAsking = wanted > 0;
     const isShort = shelf.nowUs < shelf.read(Page.SHORT_UNTIL);
-    if (demand.isAsking) return { amount: wanted, reserve: reserveOf(terms, isShort) };
-    if (!isShort) this.armForHalf(life);
-    return undefined;
+    if (!demand.isAsking) {
+      if (!isShort) this.armForHalf(life);
+      return undefined;
+    }
+    // Stock that came in pieces could expire before it covered one large cost, so that much is asked for whole.
+    const whole = isLocal && amount > 1 ? Math.max(0, amount - stock) : 0;
+    return { costs: whole > 0 ? [whole] : costs, amount: wanted - whole, reserve: reserveOf(terms, isShort) };
   }
 
   /** Stores what the global bucket answered. */
-  settle(key: Key, order: Order, receipt: Receipt, sentUs: number): void {
+  settle({ key, want }: Ask, order: Order, receipt: Receipt, sentUs: number, isRestock: boolean): void {
     const { shelf, leaseMs } = this;
     const { terms, verb } = order;
     if (leaseMs === 0 || verb === Verb.PEEK) return;
     const result = resultOf(order, receipt);
-    const isRestock = verb === Verb.TAKE && order.amount > 0;
     const isShut = result.blockedUs > 0 || result.used > terms.burst;
     const demand = this.open(key, terms, result.refused || isRestock);
     if (verb !== Verb.TAKE || isShut) shelf.forgetOthers(demand !== undefined);
@@ -97,17 +102,27 @@ export class Stocker {
     if (isRestock) {
       const poll = pollUs(terms);
       const gapRefill = (Math.min(nowUs - demand.stockedUs, poll) * terms.top) / terms.bottom;
-      const isDry = result.refused || sentUs < shortUntilUs || terms.burst - result.used <= DRY_GAPS * gapRefill;
-      const pollAtUs = this.nextPollUs(sentUs < shortUntilUs ? restockAtUs : sentUs, sentUs, poll);
+      const wasShort = sentUs < shortUntilUs;
+      const left = terms.burst - result.used;
+      const isLow = wasShort || left <= DRY_GAPS * gapRefill || left < demand.typicalCost;
+      const isDry = isLow && (result.refused || receipt.stock < order.amount);
+      // A caller may have been told to come back for this stock. If there is none, that caller makes the next poll.
+      const isOwed = want === Want.STOCK && receipt.stock === 0;
+      const pollAtUs = isOwed ? sentUs : this.nextPollUs(wasShort ? restockAtUs : sentUs, sentUs, poll);
       restockAtUs = Math.max(pollAtUs, sentUs + Math.min(usUntilToken, TRUST_US / 2));
-      shortUntilUs = isDry && receipt.stock < order.amount ? Math.max(restockAtUs, nowUs) + poll + 2 * this.tripUs : 0;
+      // A rush that only just empties the bucket gets exact answers to its end. `allowLocal` has no such choice.
+      const isShort = isDry && (demand.noteDry(nowUs, life) >= poll || want === Want.LOCAL_STOCK);
+      shortUntilUs = isShort ? Math.max(restockAtUs, nowUs) + poll + 2 * this.tripUs : 0;
       demand.isAsking = false;
       demand.stockedUs = nowUs;
+    } else if (!demand.isAsking && verb === Verb.TAKE && nowUs >= restockAtUs) {
+      // A poll that wanted no stock: the overload has left this node.
+      shortUntilUs = 0;
     }
     if (isShut || verb === Verb.REFUND || verb === Verb.RESET) shortUntilUs = 0;
     const met = shelf.deliver(terms, result, {
       sentUs,
-      stock: receipt.stock,
+      stock: want === Want.TAKE ? receipt.stock : result.used - receipt.used,
       // From when the call was sent: the tokens were withdrawn no earlier, however late their answer is read.
       expiresUs: sentUs + life,
       keeps: !isShut && verb !== Verb.RESET,
@@ -119,8 +134,8 @@ export class Stocker {
     demand.add(demand.count - met);
     demand.count = shelf.count();
     if (isShut) shelf.arm(0, nowUs + Math.min(usUntilToken, TRUST_US));
-    else if (nowUs >= shortUntilUs && (isRestock || verb !== Verb.TAKE)) this.armForHalf(life);
-    else if (isRestock) shelf.arm(0, restockAtUs);
+    else if (isRestock && (shortUntilUs > 0 || result.refused)) shelf.arm(0, restockAtUs);
+    else if (nowUs >= shortUntilUs && !demand.isAsking) this.armForHalf(life);
   }
 
   /** After a call for stock that brought no answer. */

@@ -8,6 +8,8 @@ import type { BreakerSettings } from '../options.js';
 const ORDERS_PER_CALL = 64;
 /** More would only queue inside Redis, where this node's own flood would look like an outage. */
 const ORDERS_IN_FLIGHT = 4096;
+/** Fewer with a short timeout. Redis works off this many in about a sixth of a millisecond. */
+const ORDERS_PER_MS = 41;
 
 /** An order, and what to do with its outcome. Exactly one of the last three is called. */
 export interface Job {
@@ -56,6 +58,10 @@ export class Circuit {
     return this.inFlight === 0 && this.waiting.size === 0 && this.gathered.length === 0;
   }
 
+  private get hasRoom(): boolean {
+    return this.inFlight < Math.min(ORDERS_IN_FLIGHT, ORDERS_PER_MS * this.timeoutMs);
+  }
+
   /** A new connection owes nothing for the failures of the last. */
   reconnect(): void {
     const breaker = new ConsecutiveBreaker(this.wiring.breaker.failures);
@@ -72,7 +78,7 @@ export class Circuit {
     if (this.gathered.length === 0) return;
     const batch: Batch = { jobs: this.gathered, deadline: undefined };
     this.gathered = [];
-    if (this.inFlight < ORDERS_IN_FLIGHT || this.breaker.state !== CircuitState.Closed) {
+    if (this.hasRoom || this.breaker.state !== CircuitState.Closed) {
       this.send(batch);
       return;
     }
@@ -83,11 +89,11 @@ export class Circuit {
     });
   }
 
-  /** Tries a failed route again with a take of nothing, so that no caller has to wait for the test. */
+  /** Tries a failed route again with a block of no time, so that no caller has to wait for the test. */
   probe(): void {
     if (this.error === undefined || this.wiring.loop.nowMs() < this.probeAtMs) return;
     this.probeAtMs = Number.POSITIVE_INFINITY;
-    const order = { ...this.failedOrder!, verb: Verb.TAKE, costs: [], amount: 0, held: 0 };
+    const order = { ...this.failedOrder!, verb: Verb.BLOCK, costs: [], amount: 0 };
     // The failure is recorded by then.
     this.call([order], false).catch(() => {});
   }
@@ -96,6 +102,8 @@ export class Circuit {
     const { wiring } = this;
     const isUnanswered = (): boolean => deadline === undefined || wiring.deadlines.clear(deadline);
     const fail = (error: Error): void => {
+      // The next test uses the latest key, in case the last one's fault was its own.
+      this.failedOrder = jobs[0]!.order;
       if (isUnanswered()) for (const job of jobs) job.failed(error);
     };
     if (this.breaker.state !== CircuitState.Closed) {
@@ -125,7 +133,6 @@ export class Circuit {
       return receipts;
     } catch (error) {
       this.error = error as Error;
-      this.failedOrder = orders[0];
       const isOpen = this.breaker.state !== CircuitState.Closed;
       this.probeAtMs = isOpen ? wiring.loop.nowMs() + wiring.breaker.retryAfterMs : 0;
       wiring.onFailure(this.error);
@@ -133,7 +140,7 @@ export class Circuit {
     } finally {
       this.inFlight -= orders.length;
       for (const batch of this.waiting) {
-        if (this.inFlight >= ORDERS_IN_FLIGHT) break;
+        if (!this.hasRoom) break;
         this.waiting.delete(batch);
         this.send(batch);
       }

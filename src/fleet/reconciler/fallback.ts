@@ -48,7 +48,7 @@ export class Fallback {
     }
     const terms = shareOf(order.terms, nodes);
     const verb = order.verb === Verb.PEEK ? Verb.PEEK : Verb.TAKE;
-    const receipt = this.shares.apply({ ...order, verb, terms, sinceUs: 0, amount: 0, held: 0 }, nowUs);
+    const receipt = this.shares.apply({ ...order, verb, terms, sinceUs: 0, amount: 0, coverUs: 0 }, nowUs);
     return bareAnswer(receipt.status === Status.DONE ? Outcome.SHARE : Outcome.NO_SHARE, cause, terms, receipt);
   }
 

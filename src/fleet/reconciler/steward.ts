@@ -26,6 +26,8 @@ import { Fallback } from './fallback.js';
 
 /** After Redis has lost its data, nodes return one by one. A smaller count is believed once it has held this long. */
 const RECOUNT_MS = 3000;
+/** So do nodes that start together, but sooner. */
+const FIRST_COUNT_MS = 400;
 
 export function published({ rate, perMs, burst }: Limit): PublishedLimit {
   return { algorithm: 'token-bucket', rate, perMs, burst };
@@ -49,7 +51,7 @@ export class Steward {
   readonly policy: SharedPolicy;
   /** How many nodes share the quota in an outage. */
   nodes: number;
-  private isCounted = false;
+  private recountMs = FIRST_COUNT_MS;
   private fewerSinceMs: number | undefined = undefined;
   private sinceUs = 0;
   private readonly counters: Counters;
@@ -83,15 +85,16 @@ export class Steward {
       bucket: bucketName(this.capacity.name, ask.key),
       verb,
       terms,
+      isPlan: ask.plan !== undefined,
       sinceUs: ask.plan === undefined ? this.sinceUs : 0,
-      costs: ask.costs,
+      costs: restock?.costs ?? ask.costs,
       amount: restock?.amount ?? ask.amount,
       spared: sparedBy(this.nodes),
       reserve: restock?.reserve ?? 0,
-      held: ask.held,
-      heldAtUs: ask.heldAtUs,
+      coverUs: ask.coverUs,
+      withdrawnAtUs: ask.withdrawnAtUs,
     };
-    return new Errand(this, ticket, order, !isForStock);
+    return new Errand(this, ticket, order, !isForStock, restock !== undefined);
   }
 
   describe(): NodeRecord['quotas'][number] {
@@ -117,9 +120,11 @@ export class Steward {
   /** Takes a count of nodes that includes this one. */
   count(nodes: number): void {
     const nowMs = this.loop.nowMs();
-    this.fewerSinceMs = nodes < this.nodes && this.isCounted ? (this.fewerSinceMs ?? nowMs) : undefined;
-    if (this.fewerSinceMs === undefined || nowMs - this.fewerSinceMs >= RECOUNT_MS) this.nodes = nodes;
-    this.isCounted = true;
+    this.fewerSinceMs = nodes < this.nodes ? (this.fewerSinceMs ?? nowMs) : undefined;
+    if (this.fewerSinceMs !== undefined && nowMs - this.fewerSinceMs < this.recountMs) return;
+    this.nodes = nodes;
+    this.fewerSinceMs = undefined;
+    this.recountMs = RECOUNT_MS;
   }
 
   /** A heartbeat failed, so the time since the last count shows nothing. */
@@ -134,6 +139,7 @@ class Errand implements Job {
     private readonly ticket: Ticket,
     readonly order: Order,
     readonly isAwaited: boolean,
+    private readonly isRestock: boolean,
   ) {}
 
   done(receipt: Receipt, sentUs: number): void {
@@ -144,9 +150,10 @@ class Errand implements Job {
     else if (status === Status.OVERTAKEN) this.giveUp(bareAnswer(Outcome.BUSY, 'a later change overtook it'));
     else {
       const { terms } = order;
-      steward.stocker.settle(this.ticket.ask.key, order, receipt, sentUs);
+      steward.stocker.settle(this.ticket.ask, order, receipt, sentUs, this.isRestock);
       steward.fallback.learn(order.bucket, blockedUs);
-      const usableUntilUs = sentUs + Math.max(lifeUs(terms, steward.handle.leaseMs), steward.handle.timeoutMs * 1000);
+      const slackUs = Math.max(lifeUs(terms, steward.handle.leaseMs), steward.handle.timeoutMs * 1000);
+      const usableUntilUs = sentUs + slackUs + (status === Status.COVERED ? order.coverUs : 0);
       if (this.isAwaited)
         this.ticket.answer({ outcome: Outcome.EXACT, terms, used, part, blockedUs, atUs, usableUntilUs, cause: '' });
     }
@@ -168,7 +175,7 @@ class Errand implements Job {
 
   private giveUp(answer: Answer): void {
     const { order, ticket } = this;
-    if (order.verb === Verb.TAKE && order.amount > 0) this.steward.stocker.abandon(ticket.ask.key, order.terms);
+    if (this.isRestock) this.steward.stocker.abandon(ticket.ask.key, order.terms);
     if (this.isAwaited) ticket.answer(answer);
   }
 }

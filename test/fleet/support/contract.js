@@ -166,6 +166,54 @@ export const ONE_NODE = {
     between(quota.stats().waited, 1, 500);
   },
 
+  async 'a lone node gets the whole burst of a key that leases'(declare) {
+    const quota = await declare({ rate: 1000, burst: 1000 });
+    assert.equal(passed(await inTurn(quota, 1000, 'k')), 1000);
+    assert.equal(passed((await several(8, () => inTurn(quota, 125, 'j'))).flat()), 1000);
+  },
+
+  async 'under overload of a key that leases, a caller who waits as told is admitted'(declare) {
+    const quota = await declare({ rate: 1000, burst: 100 });
+    for (let round = 0; round < 15; round++) {
+      let decision = await quota.take('k');
+      while (decision.allowed) decision = await quota.take('k');
+      await sleep(decision.retryAfterMs + 1);
+      assert.equal((await quota.take('k')).allowed, true);
+    }
+  },
+
+  async 'allowLocal gets costs that are larger than a lease refills'(declare) {
+    const quota = await declare({ rate: 1000, burst: 400, lease: 100 });
+    for (let times = 0; times < 3; times++) await until(() => quota.allowLocal('k', 300), 2000);
+  },
+
+  async 'allowLocal works under an override that leases'(declare) {
+    const quota = await declare(slow(5));
+    await quota.override({ ...HOT, per: '1s' });
+    await withinASecond(() => quota.allowLocal('k'));
+  },
+
+  async 'allowLocal burns nothing under an override that does not lease'(declare) {
+    const hot = await declare(HOT);
+    await hot.override(slow(5));
+    assert.equal(hot.allowLocal('k'), false);
+    await sleep(20);
+    assert.equal(passed(await inTurn(hot, 9, 'k')), 5);
+  },
+
+  async "a key's plan outlasts changes made through the quota, and a past override"(declare) {
+    const quota = await declare(HOT);
+    await quota.override({ burst: 999_999 });
+    await quota.clearOverride();
+    const plan = quota.withLimit(slow(100));
+    await plan.take('k', 100);
+    await quota.block('k', 1);
+    await quota.refund('k', 3);
+    await sleep(50);
+    includes(await plan.peek('k'), { remaining: 3 });
+    includes(await quota.peek('k'), { remaining: HOT.burst - 97 });
+  },
+
   async 'a lease of 0 asks for every decision'(declare) {
     const quota = await declare({ ...HOT, lease: 0 });
     assert.equal(passed(await inTurn(quota, 200, 'k')), 200);
