@@ -79,4 +79,14 @@ export const JOBS = {
   'memory at 1,000,000 keys': { limit: LIVE, keys: 1e6, unit: 'B a key', contenders: ['allow', ...PEERS] },
   'memory of 1,000 idle limiters': { limit: LIVE, limiters: 1000, unit: 'MB', contenders: ['allow'] },
   ...FLEET_JOBS,
+  'fleet, a node:cluster primary': {
+    limit: OPEN,
+    contenders: [
+      'quota, 1 in flight',
+      'quota with no lease, 1 in flight',
+      'quota with no lease, 64 in flight',
+      CLUSTERS[0],
+      CLUSTERS[2],
+    ],
+  },
 };

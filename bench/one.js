@@ -11,7 +11,7 @@ async function run(job, name) {
   if (job.fleet) return (await import('./fleet/measure.js')).measureFleet(job, name);
   const count = Number(/\d+/.exec(name));
   if (/threads?$/.test(name)) return measureThreads(job, count);
-  if (name.endsWith('in flight')) return (await import('./cluster.js')).measureCluster(job, count);
+  if (name.endsWith('in flight')) return (await import('./cluster.js')).measureCluster(job, name, count);
   if (job.unit === 'ms') return measureNewFrameMs(job, name === 'all live');
   if (job.limiters) return measureIdleMegabytes(job);
   const contender = await CONTENDERS[name](job.limit);

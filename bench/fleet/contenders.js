@@ -15,7 +15,7 @@ function judge({ allowed, degraded }) {
   return allowed;
 }
 
-export function callers(quota) {
+function callers(quota) {
   return {
     allowLocal: { call: (key) => quota.allowLocal(key) },
     take: { call: (key) => quota.take(key), judge },
@@ -44,6 +44,7 @@ export const CONTENDERS = {
   allowLocal: async (url, limit) => callers(await ours(url, limit)).allowLocal,
   take: async (url, limit) => callers(await ours(url, limit)).take,
   'take, own thread': async (url, limit) => callers(await ours(url, limit, { thread: true })).take,
+  'take, memory': async (_, limit) => callers(await ours(undefined, limit, { memory: true })).take,
   'withLimit, then take': verb((quota, key, { rate, burst }) => quota.withLimit({ rate, burst }).take(key)),
   peek: verb((quota, key) => quota.peek(key)),
   charge: verb((quota, key) => quota.charge(key, 1)),

@@ -33,7 +33,10 @@ const jobs = {
   '100,000 small keys': {
     limit: SMALL,
     keys: 100_000,
-    contenders: [...inFlight([256], ['take', 'take, own thread', 'peek', 'charge', 'refund']), ...AT_256],
+    contenders: [
+      ...inFlight([256], ['take', 'take, own thread', 'take, memory', 'peek', 'charge', 'refund']),
+      ...AT_256,
+    ],
   },
   'one exact decision at a time': { limit: SMALL, keys: 100_000, contenders: ['take', 'take, own thread', ...PLAIN] },
   '100,000/s over 3 nodes': {

@@ -23,7 +23,7 @@ export class Requests implements Traveller {
   readonly local: LocalDecisions;
   private readonly desk: Desk;
   /** Takes that have not left yet, and so can take more costs. */
-  private readonly gathering = new Map<Key, Trip>();
+  private gathering = new Map<Key, Trip>();
   private departures = -1;
   /** When this thread last asked for the stock of keys that have no entry. */
   private readonly askedAtMs = new Map<Key, number>();
@@ -38,10 +38,11 @@ export class Requests implements Traveller {
   }
 
   take(key: Key, cost: number, plan: Terms | undefined): Promise<Decision> {
-    const { desk, gathering } = this;
-    if (this.departures !== desk.departures) gathering.clear();
+    const { desk } = this;
+    // Not `clear`: a long-lived Map would carry every trip into the old generation of the heap.
+    if (this.departures !== desk.departures) this.gathering = new Map();
     this.departures = desk.departures;
-    const ticket = gathering.get(key);
+    const ticket = this.gathering.get(key);
     const other = ticket?.ask.plan;
     const joins = ticket !== undefined && (plan && other ? sameTerms(plan, other) : plan === other);
     return this.decide(

@@ -1,19 +1,11 @@
-import { createHash, randomInt } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { type Cluster, Command } from 'ioredis';
 import { withCode } from '../../errors.js';
 import { systemLoop } from '../loop.js';
-import {
-  type Beat,
-  type GlobalBuckets,
-  type Order,
-  type Receipt,
-  type Roster,
-  type Standing,
-  type Status,
-  Verb,
-} from './protocol.js';
+import type { Beat, GlobalBuckets, Order, Receipt, Roster, Standing } from './protocol.js';
 import { type Connection, connectionTo, type RedisSetting } from './redis-connection.js';
-import { BUCKETS_SCRIPT, FLEET_SCRIPT, NEW_SETTINGS } from './scripts.js';
+import { BUCKETS_SCRIPT, FLEET_SCRIPT } from './scripts.js';
+import { decode, Encoder } from './wire.js';
 
 const FORMAT = 'v1';
 
@@ -28,11 +20,6 @@ const WRONG_SETTINGS =
   /^(WRONGPASS|NOAUTH|NOPERM|ERR (invalid password|AUTH|DB index|unknown command|The user))|certificate/i;
 const WRONG_CLIENT = /^(MOVED|CROSSSLOT)/;
 
-const enum Wire {
-  REPLY_WORDS = 2,
-  RECEIPT_WORDS = 5,
-}
-
 interface Script {
   readonly source: string;
   readonly sha: string;
@@ -44,15 +31,6 @@ function script(source: string): Script {
 
 const BUCKETS = script(BUCKETS_SCRIPT);
 const FLEET = script(FLEET_SCRIPT);
-
-/** A take that needs no settings but its terms. */
-function isPlain({ verb, amount, coverUs }: Order): boolean {
-  return verb === Verb.TAKE && amount === 0 && coverUs === 0;
-}
-
-function sharesSettings(a: Order, b: Order): boolean {
-  return isPlain(a) && isPlain(b) && a.terms === b.terms && a.isPlan === b.isPlan && a.sinceUs === b.sinceUs;
-}
 
 function parseStored(text: string | undefined): unknown {
   try {
@@ -82,20 +60,18 @@ interface Server {
 }
 
 /** If the server's clock is far from where we think, a change is void. Its receipt puts us right, and it is sent again. */
-function voidAfterUs({ offsetMs }: Server, timeoutMs: number): number {
-  return Math.round((systemLoop.nowMs() + offsetMs + timeoutMs + GRACE_MS) * 1000);
+function voidAfterUs({ offsetMs }: Server, deadlineMs: number): number {
+  return Math.round((deadlineMs + offsetMs + GRACE_MS) * 1000);
 }
 
 export class RedisBuckets implements GlobalBuckets {
   readonly started: boolean = true;
   private readonly connection: Connection;
   private readonly prefix: string;
-  /** Whose serials the changes carry. Not the node, since a reconciler that replaces another counts from 1 again. */
-  private readonly sender = randomInt(2 ** 48 - 1);
+  private readonly encoder = new Encoder();
   private readonly servers = new Map<string, Server>();
   private known: { revision: string; roster: Roster } = { revision: '', roster: [] };
   private calls = 0;
-  private changes = 0;
   private onReady: () => void = () => {};
 
   constructor(
@@ -147,19 +123,22 @@ export class RedisBuckets implements GlobalBuckets {
     const known = this.known;
     const sentMs = systemLoop.nowMs();
     const server = this.serverOf('fleet');
-    const [answered, nowUs, revision, roster] = await this.run<Buffer[]>(FLEET, server, [
-      1,
-      `${this.prefix}fleet`,
-      id,
-      this.node,
-      JSON.stringify(record) ?? '',
-      recount ? '1' : '0',
-      known.revision,
-      override?.name ?? '',
-      override?.limit ? JSON.stringify(override.limit) : '',
-      voidAfterUs(server, GRACE_MS),
-    ]);
-    this.accept(String(answered) === id, server, Number(nowUs), sentMs);
+    const [answered, nowUs, revision, roster] = await this.run<Buffer[]>(
+      FLEET,
+      server,
+      [`${this.prefix}fleet`],
+      [
+        id,
+        this.node,
+        JSON.stringify(record) ?? '',
+        recount ? '1' : '0',
+        known.revision,
+        override?.name ?? '',
+        override?.limit ? JSON.stringify(override.limit) : '',
+        `${voidAfterUs(server, sentMs + GRACE_MS)}`,
+      ],
+    );
+    this.accept(server, String(answered) === id ? Number(nowUs) : undefined, sentMs);
     this.known = roster!.length === 0 ? known : { revision: String(revision), roster: parseRoster(String(roster)) };
     return this.known.roster;
   }
@@ -197,46 +176,16 @@ export class RedisBuckets implements GlobalBuckets {
   private async send(orders: readonly Order[], server: Server, timeoutMs: number): Promise<Receipt[]> {
     const id = ++this.calls;
     const sentMs = systemLoop.nowMs();
-    const args: (string | number)[] = [orders.length];
-    for (const { bucket } of orders) args.push(this.prefix + bucket);
-    args.push(this.encode(id, orders, voidAfterUs(server, timeoutMs)));
-    const reply = await this.run<Buffer>(BUCKETS, server, args);
-    const isOurs = reply?.length === 8 * (Wire.REPLY_WORDS + Wire.RECEIPT_WORDS * orders.length);
-    const atUs = isOurs ? reply.readDoubleLE(8) : 0;
-    this.accept(isOurs && reply.readDoubleLE(0) === id, server, atUs, sentMs);
-    const view = new DataView(reply.buffer, reply.byteOffset);
-    return orders.map((_, index): Receipt => {
-      const at = 8 * (Wire.REPLY_WORDS + Wire.RECEIPT_WORDS * index);
-      return {
-        status: view.getFloat64(at, true) as Status,
-        used: view.getFloat64(at + 8, true),
-        part: view.getFloat64(at + 16, true),
-        blockedUs: view.getFloat64(at + 24, true),
-        stock: view.getFloat64(at + 32, true),
-        atUs,
-      };
-    });
+    const keys = orders.map(({ bucket }) => this.prefix + bucket);
+    const text = this.encoder.encode(id, orders, voidAfterUs(server, sentMs + timeoutMs));
+    const receipts = decode(await this.run<Buffer>(BUCKETS, server, keys, [text]), id, orders.length);
+    this.accept(server, receipts?.[0]?.atUs, sentMs);
+    return receipts!;
   }
 
-  private encode(id: number, orders: readonly Order[], lastUs: number): string {
-    let text = `[${id},${this.sender},${lastUs}`;
-    let last: Order | undefined;
-    for (const order of orders) {
-      const { verb, terms, isPlan, sinceUs, amount, spared, reserve, coverUs, withdrawnAtUs, costs } = order;
-      if (last === undefined || !sharesSettings(order, last)) {
-        const serial = verb >= Verb.REFUND ? ++this.changes : 0;
-        text += `,${NEW_SETTINGS},${verb},${terms.top},${terms.bottom},${terms.burst},${Number(isPlan)},${sinceUs}`;
-        text += `,${amount},${spared},${reserve},${coverUs},${withdrawnAtUs},${serial}`;
-      }
-      text += `,${costs.length}`;
-      for (const cost of costs) text += `,${cost}`;
-      last = order;
-    }
-    return `${text}]`;
-  }
-
-  private accept(isOurs: boolean, server: Server, nowUs: number, sentMs: number): void {
-    if (!isOurs) {
+  /** Takes the server's time from a reply, which has none if it was another call's. */
+  private accept(server: Server, nowUs: number | undefined, sentMs: number): void {
+    if (nowUs === undefined) {
       this.connection.drop(server.route);
       throw new Error('Redis sent the reply to another command');
     }
@@ -244,7 +193,7 @@ export class RedisBuckets implements GlobalBuckets {
     this.connection.confirm();
   }
 
-  private async run<Reply>({ sha, source }: Script, server: Server, args: (string | number)[]): Promise<Reply> {
+  private async run<Reply>({ sha, source }: Script, server: Server, keys: string[], args: string[]): Promise<Reply> {
     const { client, lastError } = this.connection;
     // Or the command would wait in the client's offline queue, and take tokens long after its caller has gone.
     if (client.status !== 'ready')
@@ -252,12 +201,12 @@ export class RedisBuckets implements GlobalBuckets {
     if (server.unanswered >= MOST_UNANSWERED) throw new Error('Redis has left too many commands unanswered');
     server.unanswered++;
     try {
-      return (await client.callBuffer('evalsha', [sha, ...args])) as Reply;
+      return (await client.callBuffer('evalsha', sha, `${keys.length}`, ...keys, ...args)) as Reply;
     } catch (error) {
       const { message } = error as Error;
       if (message.includes('READONLY')) this.connection.drop(server.route);
       if (!message.startsWith('NOSCRIPT')) throw error;
-      return (await client.callBuffer('eval', [source, ...args])) as Reply;
+      return (await client.callBuffer('eval', source, `${keys.length}`, ...keys, ...args)) as Reply;
     } finally {
       server.unanswered--;
       server.silentSinceMs = undefined;
