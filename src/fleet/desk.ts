@@ -1,9 +1,10 @@
 import { nextTick } from 'node:process';
 import { FleetBuffer } from '../../native-layout/quota.js';
 import { RemoteLine } from './channel.js';
+import { Verb } from './global/protocol.js';
 import type { NodeHandle } from './handle.js';
 import { type Loop, systemLoop } from './loop.js';
-import { type Line, type Ticket, Want } from './messages.js';
+import type { Line, Ticket } from './messages.js';
 
 /** On one thread, over all quotas of a node. */
 const MOST_WAITERS = 262_144;
@@ -38,7 +39,7 @@ export class Desk {
   submit(ticket: Ticket): void {
     this.tickets.push(ticket);
     // A piscina worker with synchronous tasks runs no callback at all, and nobody need await these.
-    if (this.line.isRemote && ticket.ask.want > Want.PEEK) {
+    if (this.line.isRemote && ticket.ask.want > Verb.PEEK) {
       this.flush();
       this.line.poll?.();
     } else if (!this.isScheduled) {

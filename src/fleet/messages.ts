@@ -3,20 +3,14 @@
 import type { Limit } from '../algorithms/limit.js';
 import type { Terms, Usage } from '../algorithms/usage.js';
 import type { Key } from '../limiter/arguments.js';
+import type { Verb } from './global/protocol.js';
 import type { Policy } from './policy.js';
 
 /** For a heartbeat, and so for an override. No decision waits for either. */
 export const BEAT_TIMEOUT_MS = 1000;
 
-/** The first seven are the `Verb`s. */
+/** What a thread may want of the reconciler, besides a `Verb`. The values come after those. */
 export const enum Want {
-  TAKE = 0,
-  PEEK = 1,
-  REFUND = 2,
-  CHARGE = 3,
-  BLOCK = 4,
-  RESET = 5,
-  RETURN = 6,
   OVERRIDE = 7,
   /** These two get no answer: more stock for `take`, or for `allowLocal`. */
   STOCK = 8,
@@ -25,7 +19,7 @@ export const enum Want {
 
 export interface Ask {
   readonly quota: string;
-  readonly want: Want;
+  readonly want: Verb | Want;
   readonly key: Key;
   /** The terms of a `withLimit` view. */
   readonly plan: Terms | undefined;

@@ -7,6 +7,7 @@ import { checkKey, checkTokens, type Key } from '../limiter/arguments.js';
 import { Counters } from '../limiter/counters.js';
 import type { Decision } from '../limiter/decision.js';
 import { checkNames, LIMIT_OPTIONS, type LimitUpdate, parseUpdate } from '../limiter/options.js';
+import { Verb } from './global/protocol.js';
 import { checkHandle, type QuotaHandle } from './handle.js';
 import { type Leases, Miss } from './lease/leases.js';
 import { largestStock } from './lease/sizing.js';
@@ -111,23 +112,23 @@ export class Quota {
   /** Gives tokens back, never above the burst. */
   async refund(key: Key, n: number): Promise<void> {
     checkTokens('n', n);
-    return this.change(Want.REFUND, key, n);
+    return this.change(Verb.REFUND, key, n);
   }
 
   /** Takes tokens even into debt, for a cost that is known only afterwards. */
   async charge(key: Key, n: number): Promise<void> {
     checkTokens('n', n);
-    return this.change(Want.CHARGE, key, n);
+    return this.change(Verb.CHARGE, key, n);
   }
 
   /** Refuses the key for this long. A block only lengthens, and only `reset` lifts it. */
   async block(key: Key, duration: Duration): Promise<void> {
-    return this.change(Want.BLOCK, key, durationMs('duration', duration) * 1000);
+    return this.change(Verb.BLOCK, key, durationMs('duration', duration) * 1000);
   }
 
   /** Makes the key as new: full, and not blocked. */
   async reset(key?: Key): Promise<void> {
-    return this.change(Want.RESET, key, 0);
+    return this.change(Verb.RESET, key, 0);
   }
 
   /** A view with another limit, for one customer's plan. It has the same name, buckets and stats. */
@@ -182,7 +183,7 @@ export class Quota {
     if (leases.claimAsk(0)) requests.restock(Want.LOCAL_STOCK, key, cost, plan);
   }
 
-  private change(want: Want, key: Key, amount: number): Promise<void> {
+  private change(want: Verb, key: Key, amount: number): Promise<void> {
     checkKey(key);
     return this.requests.change(want, key, amount, this.plan);
   }

@@ -7,6 +7,7 @@ import type { Counters } from '../limiter/counters.js';
 import type { Decision } from '../limiter/decision.js';
 import { decide, decideWithout } from './decisions.js';
 import { type Desk, deskOf } from './desk.js';
+import { Verb } from './global/protocol.js';
 import type { QuotaHandle } from './handle.js';
 import { ASK_AGAIN_US } from './lease/leases.js';
 import { LocalDecisions } from './local.js';
@@ -46,7 +47,7 @@ export class Requests implements Traveller {
     const other = ticket?.ask.plan;
     const joins = ticket !== undefined && (plan && other ? sameTerms(plan, other) : plan === other);
     return this.decide(
-      Want.TAKE,
+      Verb.TAKE,
       key,
       cost,
       plan,
@@ -57,11 +58,11 @@ export class Requests implements Traveller {
   peek(key: Key, cost: number, plan: Terms | undefined): Promise<Decision> {
     // Later takes must not go before this call.
     this.gathering.delete(key);
-    return this.decide(Want.PEEK, key, cost, plan, undefined);
+    return this.decide(Verb.PEEK, key, cost, plan, undefined);
   }
 
   /** Rejects unless the global bucket confirms it. */
-  async change(want: Want, key: Key, amount: number, plan: Terms | undefined, limit?: Limit): Promise<void> {
+  async change(want: Verb | Want, key: Key, amount: number, plan: Terms | undefined, limit?: Limit): Promise<void> {
     const { desk, handle } = this;
     this.checkOpen();
     this.gathering.delete(key);
@@ -110,12 +111,12 @@ export class Requests implements Traveller {
   }
 
   giveBack({ key, plan }: Ask, tokens: number, withdrawnAtUs: number): void {
-    this.post({ ...this.ask(Want.RETURN, key, plan, NO_COSTS, tokens), withdrawnAtUs });
+    this.post({ ...this.ask(Verb.RETURN, key, plan, NO_COSTS, tokens), withdrawnAtUs });
   }
 
   decideAll({ want, costs, plan }: Ask, answer: Answer): Decision[] {
     const { name } = this.handle;
-    const takes = want === Want.TAKE;
+    const takes = want === Verb.TAKE;
     if (answer.outcome === Outcome.EXACT) return costs.map((cost) => decide(name, answer.terms, answer, cost, takes));
     const { burst } = plan ?? this.policy.terms();
     return costs.map((cost) => decideWithout(name, burst, answer, cost, takes));
@@ -124,7 +125,7 @@ export class Requests implements Traveller {
   conclude({ want, key, plan }: Ask, cost: number, answer: Answer, made: Decision): Decision {
     const { counters } = this;
     this.desk.waiters--;
-    if (want !== Want.TAKE) return made;
+    if (want !== Verb.TAKE) return made;
     counters.count(made.degraded ? Counter.DEGRADED : Counter.WAITED);
     const mayHaveStock = made.reason === 'limit' && !made.degraded;
     const admission = mayHaveStock ? this.local.reconsider(key, cost, answer.terms, plan, made) : undefined;
@@ -134,7 +135,7 @@ export class Requests implements Traveller {
     return made;
   }
 
-  private decide(want: Want, key: Key, cost: number, plan: Terms | undefined, joined?: Trip): Promise<Decision> {
+  private decide(want: Verb, key: Key, cost: number, plan: Terms | undefined, joined?: Trip): Promise<Decision> {
     const { desk } = this;
     this.checkOpen();
     const isFull = desk.isFull;
@@ -143,7 +144,7 @@ export class Requests implements Traveller {
     const decision = new Promise<Decision>((resolve) => trip.resolvers.push(resolve));
     trip.ask.costs.push(cost);
     if (trip !== joined && !isFull) {
-      if (want === Want.TAKE) this.gathering.set(key, trip);
+      if (want === Verb.TAKE) this.gathering.set(key, trip);
       desk.submit(trip);
     }
     desk.waiters++;
@@ -156,7 +157,7 @@ export class Requests implements Traveller {
     this.desk.submit({ ask, timeoutMs: this.handle.timeoutMs, answer() {} });
   }
 
-  private ask(want: Want, key: Key, plan: Terms | undefined, costs: number[], amount: number): Ask {
+  private ask(want: Verb | Want, key: Key, plan: Terms | undefined, costs: number[], amount: number): Ask {
     return { quota: this.handle.name, want, key, plan, costs, amount, coverUs: 0, withdrawnAtUs: 0 };
   }
 

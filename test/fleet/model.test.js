@@ -63,6 +63,19 @@ test('on a manual clock, a quota in memory agrees with the exact model', async (
   for (const count of Object.values(reasons)) expect(count).toBeGreaterThan(200);
 });
 
+test.each([
+  ['costs at most a token', 3, 500, true, 2],
+  ['leaves the bucket half full', 100, 5000, true, 99],
+  ['would cost more than that', 3, 5000, false, 3],
+])('cover that %s', (_, burst, coverMs, isPaid, leftAfter) => {
+  const ledger = new Ledger(1, false);
+  const terms = toTerms({ rate: 2, perMs: 1000, burst });
+  const order = { bucket: 'a', verb: 0, terms, costs: [1], amount: 0, spared: 0, reserve: 0, coverUs: 1000 * coverMs };
+  expect(ledger.apply(order, 0).status !== 0).toBe(isPaid);
+  // Once paid for, the token is still missing when the cover ends, as if it had been withdrawn only then.
+  expect(burst - ledger.apply({ ...order, verb: 1 }, 1000 * coverMs).used).toBe(leftAfter);
+});
+
 const anyRate = fc.tuple(fc.oneof(fc.constant(0), spread(1, 1e9), fc.constant(Math.PI)), spread(1, DAY));
 // With a time of change, the two agree only while Redis still has the key, so these take minutes to refill a token.
 const slowRate = fc.tuple(spread(1, 100), fc.constantFrom(DAY, 7 * DAY));

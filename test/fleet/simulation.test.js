@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { simulate, simulateColdBurst } from '../../bench/fleet/simulation.js';
+import { World } from '../../bench/fleet/world.js';
 
 test('a seed gives the same run every time', async () => {
   const scenario = { nodes: 5, requests: 5000, tripMs: 2, burstS: 0.1, load: 2, shape: 'even', measureMs: 300 };
@@ -35,4 +36,32 @@ describe.each([
   test('a cold burst that comes at once passes whole', async () => {
     expect(await simulateColdBurst({ ...fleet, overMs: 0 })).toBe(1);
   });
+});
+
+test.each([
+  { rate: 2, burst: 3 },
+  { rate: 20, burst: 100 },
+  { rate: 400, burst: 100 },
+])('stalls between a grant and its use never take %j past the bound', async ({ rate, burst }) => {
+  const lease = 100;
+  const world = new World({ seed: 1, tripMs: 1 });
+  const quotas = await world.start(8, { name: 'api', rate, burst, lease });
+  const admissions = [];
+  for (let round = 0; round < 6000; round++) {
+    const cost = 1 + Math.floor((world.random() ** 2 * burst) / 3);
+    const quota = quotas[Math.floor(world.random() * quotas.length)];
+    quota.take('k', cost).then(({ allowed }) => allowed && admissions.push([world.clock.now(), cost]));
+    await world.advance(world.random());
+    // The leases' clock jumps while the loop stands still, in spells.
+    if (round % 200 < 100 && world.random() < 0.4) world.clock.advance(600 * world.random());
+  }
+  await world.close();
+  let [excess, worst, lastMs] = [0, 0, 0];
+  for (const [ms, cost] of admissions) {
+    excess = Math.max(0, excess - (rate * (ms - lastMs)) / 1000) + cost;
+    worst = Math.max(worst, excess);
+    lastMs = ms;
+  }
+  expect(worst).toBeLessThanOrEqual(burst + (rate * lease) / 1000 + 1e-9);
+  expect(worst).toBeGreaterThan(0.9 * burst);
 });

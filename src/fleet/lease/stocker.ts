@@ -64,7 +64,7 @@ export class Stocker {
       demand.noteCost(cost);
       if (cost <= largest) demand.add(cost);
     }
-    if (want !== Want.TAKE) demand.noteCost(amount);
+    if (want !== Verb.TAKE) demand.noteCost(amount);
     if (isLocal) demand.noteLocal(amount, life);
     // A cost that no stock could cover is likely to be refused, and the stock with it.
     if (demand.isAsking || costs.some((cost) => cost > largest)) return undefined;
@@ -122,7 +122,7 @@ export class Stocker {
     if (isShut || verb === Verb.REFUND || verb === Verb.RESET) shortUntilUs = 0;
     const met = shelf.deliver(terms, result, {
       sentUs,
-      stock: want === Want.TAKE ? receipt.stock : result.used - receipt.used,
+      stock: want === Verb.TAKE ? receipt.stock : result.used - receipt.used,
       // From when the call was sent: the tokens were withdrawn no earlier, however late their answer is read.
       expiresUs: sentUs + life,
       keeps: !isShut && verb !== Verb.RESET,

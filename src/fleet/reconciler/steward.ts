@@ -76,7 +76,7 @@ export class Steward {
   jobFor(ticket: Ticket): Job | undefined {
     const { ask } = ticket;
     const isForStock = ask.want >= Want.STOCK;
-    const verb = isForStock ? Verb.TAKE : (ask.want as number as Verb);
+    const verb = isForStock ? Verb.TAKE : (ask.want as Verb);
     const terms = ask.plan ?? this.policy.terms();
     const restock = verb === Verb.TAKE ? this.stocker.plan(ask, terms) : undefined;
     if (isForStock && restock === undefined) return undefined;

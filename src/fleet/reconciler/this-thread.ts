@@ -1,7 +1,6 @@
 import cluster from 'node:cluster';
 import { isMainThread } from 'node:worker_threads';
 import { ClockReader } from '../../clock/reader.js';
-import { Switchboard } from '../channel.js';
 import { openDesk } from '../desk.js';
 import type { Host } from '../fleet.js';
 import { PrimaryBuckets, WorkerBuckets } from '../global/cluster.js';
@@ -12,6 +11,7 @@ import { systemLoop } from '../loop.js';
 import type { Notice } from '../messages.js';
 import type { FleetSettings } from '../options.js';
 import { Reconciler } from './reconciler.js';
+import { Switchboard } from './switchboard.js';
 
 async function bucketsFor({ id, clock }: NodeHandle, { holder, prefix }: FleetSettings): Promise<GlobalBuckets> {
   if (holder === 'memory') return new MemoryBuckets(new Holder(new ClockReader(clock)), id);
