@@ -17,7 +17,7 @@ const MOST_UNANSWERED = 20_000;
 const SILENCE_MS = 1500;
 
 const WRONG_SETTINGS =
-  /^(WRONGPASS|NOAUTH|NOPERM|ERR (invalid password|AUTH|DB index|unknown command|The user))|certificate/i;
+  /^(WRONGPASS|NOAUTH|NOPERM|ERR (invalid password|AUTH|DB index|unknown command|The user|ACL))|certificate/i;
 const WRONG_CLIENT = /^(MOVED|CROSSSLOT)/;
 
 interface Script {
