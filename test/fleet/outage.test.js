@@ -119,7 +119,8 @@ test('on a steadily busy loop, the rule answers a few turns after the timeout', 
     stall(50);
   }, 1);
   expect(await quota.take('k').finally(() => clearInterval(stalling))).toMatchObject({ degraded: true });
-  expect(turns).toBeLessThanOrEqual(5);
+  // Two turns of timeout, a stall of up to two, as Node may run the interval twice between our ticks, and the ends.
+  expect(turns).toBeLessThanOrEqual(7);
 });
 
 test("a fault of one quota's keys does not hold the breaker open for the others", async () => {
