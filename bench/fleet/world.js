@@ -75,27 +75,41 @@ export class World {
     return watched;
   }
 
-  /** Starts this many nodes, and returns the quota of each. */
-  async start(nodes, options) {
+  /** A loop that turns only once in this long. */
+  stalledLoop(turnMs) {
+    const after = (ms, run) =>
+      this.after(Math.ceil((this.nowMs() + ms + STEP_MS) / turnMs) * turnMs - this.nowMs(), run);
+    return { nowMs: () => this.nowMs(), random: this.random, after, soon: (run) => this.soon(run) };
+  }
+
+  /** Starts this many nodes, and returns the quota of each. With `turnMs`, each answer waits out a turn that long. */
+  async start(nodes, options, turnMs) {
+    const loop = turnMs ? this.stalledLoop(turnMs) : this;
+    const trip = async (work) => {
+      const result = await this.trip(work);
+      if (turnMs) await new Promise((resolve) => this.after(turnMs, resolve));
+      return result;
+    };
     const join = () => {
       const node = allocateNode({ ...this.clock });
       const buckets = {
         started: true,
-        beat: (beat) => this.trip(() => this.holder.beat(node.id, beat)),
+        beat: (beat) => trip(() => this.holder.beat(node.id, beat)),
         exchange: (orders) => {
           this.calls += orders.length;
-          return this.trip(() => this.holder.exchange(orders));
+          return trip(() => this.holder.exchange(orders));
         },
       };
       return Fleet.start(node, async (notify) => {
-        const reconciler = new Reconciler(node, parseConnect({ memory: true }), buckets, this, notify);
-        openDesk(node, reconciler, this);
+        const reconciler = new Reconciler(node, parseConnect({ memory: true }), buckets, loop, notify);
+        openDesk(node, reconciler, loop);
         await reconciler.start();
         return reconciler;
       });
     };
-    this.fleets = await this.finish(Promise.all(Array.from({ length: nodes }, join)));
-    return this.fleets.map((fleet) => fleet.quota(options));
+    const fleets = await this.finish(Promise.all(Array.from({ length: nodes }, join)));
+    this.fleets.push(...fleets);
+    return fleets.map((fleet) => fleet.quota(options));
   }
 
   close() {

@@ -58,6 +58,12 @@ export class Desk {
     this.line.send(tickets);
   }
 
+  /** Resolves once every call has been answered, and all else has been sent. */
+  async drain(): Promise<void> {
+    for (this.flush(); this.waiters > 0; this.flush())
+      await new Promise<void>((resolve) => this.loop.after(1, resolve));
+  }
+
   private readonly flushLater = (): void => {
     this.isScheduled = false;
     this.flush();

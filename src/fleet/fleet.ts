@@ -67,9 +67,10 @@ export class Fleet extends EventEmitter<FleetEvents> {
   /** Answers the calls already made, then leaves the fleet. A client of the application's own stays open. */
   close(): Promise<void> {
     if (this.closing === undefined) {
-      deskOf(this.node).flush();
       Atomics.store(new Int32Array(this.node.state), FleetBuffer.CLOSED, 1);
-      this.closing = this.host.close();
+      this.closing = deskOf(this.node)
+        .drain()
+        .then(() => this.host.close());
     }
     return this.closing;
   }

@@ -37,6 +37,8 @@ export const enum Outcome {
   EXACT,
   /** Nothing was done, and asking again may work. */
   AGAIN,
+  /** Nothing was granted, because the bucket could not spare the cover. */
+  UNCOVERED,
   /** The global bucket is out. The usage is that of this node's share, or holds only a known block. */
   SHARE,
   ALLOW,
@@ -52,7 +54,7 @@ export const enum Outcome {
 export interface Answer extends Usage {
   readonly outcome: Outcome;
   readonly terms: Terms;
-  /** When tokens were withdrawn, by the holder's clock, and until when they may be used, by this node's. */
+  /** When tokens were withdrawn, by the holder's clock, and until when they may be used without cover, by this node's. */
   readonly atUs: number;
   readonly usableUntilUs: number;
   /** What kept the global bucket from answering. */

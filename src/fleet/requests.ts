@@ -13,7 +13,7 @@ import { ASK_AGAIN_US } from './lease/leases.js';
 import { LocalDecisions } from './local.js';
 import { type Answer, type Ask, BEAT_TIMEOUT_MS, bareAnswer, Outcome, type Ticket, Want } from './messages.js';
 import type { SharedPolicy } from './policy.js';
-import { TRIES, type Traveller, Trip } from './trip.js';
+import { Lateness, TRIES, type Traveller, Trip } from './trip.js';
 
 const COSTS_PER_ASK = 256;
 const RECENT_KEYS = 1024;
@@ -22,6 +22,7 @@ const NO_COSTS: number[] = [];
 /** One thread's trips to the global bucket, for one quota. */
 export class Requests implements Traveller {
   readonly local: LocalDecisions;
+  readonly lateness = new Lateness();
   private readonly desk: Desk;
   /** Takes that have not left yet, and so can take more costs. */
   private gathering = new Map<Key, Trip>();
@@ -158,7 +159,8 @@ export class Requests implements Traveller {
   }
 
   private ask(want: Verb | Want, key: Key, plan: Terms | undefined, costs: number[], amount: number): Ask {
-    return { quota: this.handle.name, want, key, plan, costs, amount, coverUs: 0, withdrawnAtUs: 0 };
+    const coverUs = want === Verb.TAKE ? this.lateness.coverUs : 0;
+    return { quota: this.handle.name, want, key, plan, costs, amount, coverUs, withdrawnAtUs: 0 };
   }
 
   private checkOpen(): void {

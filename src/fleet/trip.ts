@@ -2,10 +2,27 @@ import type { Decision } from '../limiter/decision.js';
 import { type Answer, type Ask, bareAnswer, Outcome, type Ticket } from './messages.js';
 
 /** How often an ask is sent, if each time a thread stalls until the ask or its answer is too old to use. */
-export const TRIES = 4;
+export const TRIES = 3;
+
+const COVER_MARGIN_US = 10_000;
+
+/** How late this thread has been reading its grants. After two stalls in a row there will be more. */
+export class Lateness {
+  /** How much longer than usual the next grant must keep. */
+  coverUs = 0;
+  private wasLate = false;
+
+  /** Returns the lateness, or 0 for none. */
+  note(lateUs: number): number {
+    this.coverUs = lateUs > 0 && this.wasLate ? Math.max(1.25 * lateUs + COVER_MARGIN_US, 0.9 * this.coverUs) : 0;
+    this.wasLate = lateUs > 0;
+    return Math.max(0, lateUs);
+  }
+}
 
 /** What a trip needs of the thread that makes it. */
 export interface Traveller {
+  readonly lateness: Lateness;
   nowUs(): number;
   /** Adds what is admitted to the answer's usage. */
   decideAll(ask: Ask, answer: Answer): Decision[];
@@ -31,24 +48,27 @@ export class Trip implements Ticket {
     const usedBefore = answer.used;
     const made = traveller.decideAll(ask, answer);
     const granted = answer.used - usedBefore;
-    const lateUs = granted > 0 ? traveller.nowUs() - answer.usableUntilUs : 0;
-    if (lateUs <= 0 && answer.outcome !== Outcome.AGAIN) {
-      this.resolve(answer, made);
-      return;
-    }
+    const isUncovered = answer.outcome === Outcome.UNCOVERED;
+    const lateUs = granted > 0 || isUncovered ? traveller.lateness.note(traveller.nowUs() - answer.usableUntilUs) : 0;
+    const isSpoilt = granted > 0 && lateUs > ask.coverUs;
     // Tokens that have waited this long would break the bound.
-    if (lateUs > 0) traveller.giveBack(ask, granted, answer.atUs);
-    // After two stalls in a row there will be more, so the next tokens must keep for longer.
-    if (lateUs > 0 && this.tries > 1) ask.coverUs += 2 * lateUs + 1000 * this.timeoutMs;
-    if (this.tries++ < TRIES) traveller.submit(this);
-    else this.answer(bareAnswer(Outcome.BUSY));
+    if (isSpoilt) this.giveBack(granted, answer);
+    if (!isSpoilt && answer.outcome !== Outcome.AGAIN && !(isUncovered && lateUs === 0)) this.resolve(answer, made);
+    else if (this.tries++ >= TRIES) this.answer(bareAnswer(Outcome.BUSY));
+    else {
+      ask.coverUs = traveller.lateness.coverUs;
+      traveller.submit(this);
+    }
   }
 
   afterthought(answer: Answer): void {
     const usedBefore = answer.used;
     this.traveller.decideAll(this.ask, answer);
-    if (answer.outcome === Outcome.EXACT && answer.used > usedBefore)
-      this.traveller.giveBack(this.ask, answer.used - usedBefore, answer.atUs);
+    if (answer.outcome === Outcome.EXACT && answer.used > usedBefore) this.giveBack(answer.used - usedBefore, answer);
+  }
+
+  private giveBack(granted: number, { terms, atUs }: Answer): void {
+    this.traveller.giveBack(this.ask, granted + (this.ask.coverUs * terms.top) / terms.bottom, atUs);
   }
 
   private resolve(answer: Answer, made: Decision[]): void {

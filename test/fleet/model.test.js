@@ -71,9 +71,25 @@ test.each([
   const ledger = new Ledger(1, false);
   const terms = toTerms({ rate: 2, perMs: 1000, burst });
   const order = { bucket: 'a', verb: 0, terms, costs: [1], amount: 0, spared: 0, reserve: 0, coverUs: 1000 * coverMs };
-  expect(ledger.apply(order, 0).status !== 0).toBe(isPaid);
+  expect(ledger.apply(order, 0).status === 0).toBe(isPaid);
   // Once paid for, the token is still missing when the cover ends, as if it had been withdrawn only then.
   expect(burst - ledger.apply({ ...order, verb: 1 }, 1000 * coverMs).used).toBe(leftAfter);
+});
+
+test('tokens withdrawn before a reset are not given back after it', () => {
+  const ledger = new Ledger(1, false);
+  const order = {
+    bucket: 'a',
+    terms: toTerms({ rate: 0, perMs: 1, burst: 5 }),
+    costs: [5],
+    amount: 0,
+    spared: 0,
+    reserve: 0,
+    coverUs: 0,
+  };
+  for (const [atUs, verb] of [0, 5, 0].entries()) ledger.apply({ ...order, verb }, atUs);
+  const giveBack = (withdrawnAtUs) => ledger.apply({ ...order, verb: 6, amount: 5, withdrawnAtUs }, 3).used;
+  expect([giveBack(0), giveBack(2)]).toEqual([5, 0]);
 });
 
 const anyRate = fc.tuple(fc.oneof(fc.constant(0), spread(1, 1e9), fc.constant(Math.PI)), spread(1, DAY));

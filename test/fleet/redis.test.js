@@ -119,7 +119,7 @@ describe('expiry', () => {
 
   test("when Redis's clock has stepped back, refill and blocks run on from the new time", async () => {
     const { quota, bucket } = await declare({ rate: 10, burst: 1, lease: 0 });
-    await server.call('set', bucket, doubles((await redisNowUs()) + 3600e6, 150_000, 1, 0, 1, 100_000, 1, 0));
+    await server.call('set', bucket, doubles((await redisNowUs()) + 3600e6, 150_000, 1, 0, 1, 100_000, 1, 0, 0));
     expect(await quota.take('k')).toMatchObject({ reason: 'blocked', retryAfterMs: 150 });
     await sleep(151);
     expect(await quota.take('k')).toMatchObject({ allowed: true });
@@ -152,12 +152,12 @@ describe('format v1', () => {
     await server.call(
       'set',
       bucket,
-      Buffer.concat([doubles(startUs - halfADayUs, 0, 7, 9, 1, halfADayUs, 10, 0), expiredMarks]),
+      Buffer.concat([doubles(startUs - halfADayUs, 0, 7, 9, 1, halfADayUs, 10, 0, 123), expiredMarks]),
     );
     expect(await quota.take('k')).toMatchObject({ allowed: true, remaining: 3 });
     const stored = await server.with((client) => client.getBuffer(bucket));
     const [atUs, ...rest] = new Float64Array(new Uint8Array(stored).buffer);
-    expect(rest).toEqual([0, 7, 9 + (atUs - startUs), 1, halfADayUs, 10, 0]);
+    expect(rest).toEqual([0, 7, 9 + (atUs - startUs), 1, halfADayUs, 10, 0, 123]);
   });
 
   test.each(['0', 'x'.repeat(100)])('a value that is no bucket is replaced, and harms no other key', async (value) => {
@@ -255,7 +255,7 @@ describe('a client that resends', () => {
       expect(await quota.peek('k')).toMatchObject({ remaining: 0 });
     }
     // The first time its mark stopped it. The second time the mark had gone, and its deadline did.
-    expect(sizes).toEqual([96, 64]);
+    expect(sizes).toEqual([104, 72]);
   });
 });
 
@@ -285,6 +285,15 @@ describe('a busy event loop', () => {
     const stalling = setInterval(stall, 1, 270);
     const decisions = await inTurn(quota, 4, 'k').finally(() => clearInterval(stalling));
     expect(decisions).toMatchObject([true, true, true, false].map((allowed) => ({ allowed, degraded: false })));
+  });
+
+  test('does not lose a call to close', async () => {
+    const { fleet, quota } = await declare(slow(5));
+    const decision = quota.take('k', 5);
+    const closed = fleet.close();
+    stall(300);
+    expect(await decision).toMatchObject({ allowed: true });
+    await closed;
   });
 
   test('does not void the next change', async () => {

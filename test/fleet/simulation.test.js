@@ -65,3 +65,26 @@ test.each([
   expect(worst).toBeLessThanOrEqual(burst + (rate * lease) / 1000 + 1e-9);
   expect(worst).toBeGreaterThan(0.9 * burst);
 });
+
+test.each([
+  { rate: 20, burst: 10 },
+  { rate: 100, burst: 100 },
+  { rate: 1000, burst: 1000 },
+])('nodes that read every answer late leave a healthy one its part of %j', async (limit) => {
+  const world = new World({ seed: 1, tripMs: 1 });
+  const options = { name: 'api', ...limit, lease: 250, redisTimeout: 100 };
+  const [healthy] = await world.start(1, options);
+  const stalled = await world.start(2, options, 280);
+  const decisions = { healthy: [], stalled: [] };
+  for (let ms = 0; ms < 10_000; ms += 4000 / limit.rate) {
+    decisions.healthy.push(healthy.take('k'));
+    // A stalled node gets to its calls together, at its next turn.
+    for (const quota of stalled) world.stalledLoop(280).after(0, () => decisions.stalled.push(quota.take('k')));
+    await world.advance(4000 / limit.rate);
+  }
+  await world.advance(2000);
+  await world.close();
+  const share = async (list) => (await Promise.all(list)).filter(({ allowed }) => allowed).length / list.length;
+  expect(await share(decisions.healthy)).toBeGreaterThan(0.95);
+  expect(await share(decisions.stalled)).toBeGreaterThan(0.2);
+});

@@ -118,6 +118,21 @@ describe('Cluster', () => {
     for (const shard of primaries) expect(await shard.call('dbsize')).toBeGreaterThan(60);
   });
 
+  test('a flood of keys sends each shard the script once, however cold it is', async () => {
+    const { startupNodes, primaries } = await forTest(startCluster());
+    const quota = await declare({ redis: { startupNodes } }, { ...slow(2), redisTimeout: '5s' });
+    for (let round = 1; round <= 2; round++) {
+      expect(passed(await Promise.all(keysFrom('k', 3000).map((key) => quota.take(key))))).toBe(3000);
+      for (const shard of primaries) {
+        // The heartbeat has a script too.
+        expect(
+          Number(/cmdstat_eval:calls=(\d+)/.exec(await shard.call('info', 'commandstats'))[1]),
+        ).toBeLessThanOrEqual(2 * round);
+        await shard.call('script', 'flush');
+      }
+    }
+  });
+
   test('a URL of one of its nodes rejects', async () => {
     const { primaries } = await forTest(startCluster());
     for (const { url } of primaries) await expect(connect({ redis: url })).rejects.toThrow(/It is a Cluster/);

@@ -9,15 +9,17 @@ interface Bucket extends Usage {
   atUs: number;
   terms: Terms;
   isPlan: boolean;
+  /** When it was last seen full. Nothing withdrawn before that is still missing from it. */
+  wasFullUs: number;
 }
 
 function broughtForward(stored: Bucket | undefined, order: Order, nowUs: number): Bucket {
   if (stored === undefined)
-    return { used: 0, part: 0, blockedUs: 0, atUs: nowUs, terms: order.terms, isPlan: order.isPlan };
+    return { used: 0, part: 0, blockedUs: 0, atUs: nowUs, terms: order.terms, isPlan: order.isPlan, wasFullUs: nowUs };
   // Whoever blocks a key, or settles up with it through the quota itself, may not know its plan.
   const keeps = order.verb === Verb.BLOCK || (order.verb >= Verb.REFUND && stored.isPlan && !order.isPlan);
   const { terms, isPlan } = keeps && usUntil(stored, 0, stored.terms) > nowUs - stored.atUs ? stored : order;
-  const bucket = { used: stored.used, part: stored.part, blockedUs: stored.blockedUs, atUs: nowUs, terms, isPlan };
+  const bucket = { ...stored, atUs: nowUs, terms, isPlan };
   let fromUs = stored.atUs;
   if (stored.terms.top !== terms.top || stored.terms.bottom !== terms.bottom) {
     const changeUs = order.sinceUs > 0 && !stored.isPlan ? Math.min(Math.max(order.sinceUs, fromUs), nowUs) : nowUs;
@@ -26,6 +28,7 @@ function broughtForward(stored: Bucket | undefined, order: Order, nowUs: number)
     fromUs = changeUs;
   }
   elapse(bucket, nowUs - fromUs, terms);
+  if (bucket.used === 0) bucket.wasFullUs = nowUs;
   return bucket;
 }
 
@@ -38,12 +41,17 @@ function take(bucket: Bucket, { terms, costs, amount, spared, reserve, coverUs }
     else grantsAll = false;
   }
   const cover = (coverUs * top) / bottom;
-  const covers = coverUs > 0 && bucket.used > used && (cover <= 1 || bucket.used + cover <= burst / 2);
+  const covers = coverUs > 0 && bucket.used > used;
+  // A stalled node must not drain the bucket for the others.
+  if (covers && cover > 1 && bucket.used + cover > burst / 2) {
+    bucket.used = used;
+    return { status: Status.UNCOVERED, used, part, blockedUs, stock: 0, atUs };
+  }
   const rest = burst - bucket.used;
   const stock = grantsAll ? Math.min(amount, rest - Math.floor(Math.min(spared * rest, reserve))) : 0;
   bucket.used += stock;
   if (covers) refill(bucket, -coverUs * top, bottom);
-  return { status: covers ? Status.COVERED : Status.DONE, used, part, blockedUs, stock, atUs };
+  return { status: Status.DONE, used, part, blockedUs, stock, atUs };
 }
 
 function change(bucket: Bucket, order: Order): Receipt {
@@ -53,7 +61,7 @@ function change(bucket: Bucket, order: Order): Receipt {
   if (verb === Verb.CHARGE) bucket.used = Math.min(bucket.used + amount, Number.MAX_SAFE_INTEGER);
   if (verb === Verb.BLOCK) bucket.blockedUs = Math.max(bucket.blockedUs, amount);
   if (verb === Verb.RESET) bucket.used = bucket.blockedUs = 0;
-  if (verb === Verb.RETURN)
+  if (verb === Verb.RETURN && order.withdrawnAtUs >= bucket.wasFullUs)
     refill(bucket, Math.max(0, amount * bottom - Math.max(0, bucket.atUs - order.withdrawnAtUs) * top), bottom);
   if (bucket.used === 0) bucket.part = 0;
   return receiptFor(bucket, order);

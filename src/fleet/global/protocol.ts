@@ -39,7 +39,7 @@ export interface Order {
   /** Stock leaves this part of the bucket for other nodes, up to `reserve` tokens, which evens out what they get. */
   readonly spared: number;
   readonly reserve: number;
-  /** For `TAKE`: what refills in this long is taken too, if it can be spared. The costs may then be used that much later. */
+  /** For `TAKE`: what refills in this long is taken too, so that the costs may be used that much later. */
   readonly coverUs: number;
   /** For `RETURN`, by the holder's clock. */
   readonly withdrawnAtUs: number;
@@ -52,8 +52,8 @@ export const enum Status {
   EXPIRED = 2,
   /** A change that came after a later one from its node. If it is a resend, it was applied the first time. */
   OVERTAKEN = 3,
-  /** Done, and the cover was paid. */
-  COVERED = 4,
+  /** A take that got nothing, because the bucket could not spare its cover. */
+  UNCOVERED = 4,
 }
 
 /** The usage is that before a take, and after a change. */

@@ -55,6 +55,8 @@ interface Server {
   readonly route: string;
   /** Its time less ours, or somewhat more: a stall before a reply is read must not bring a deadline forward. */
   offsetMs: number;
+  /** How often each script has been sent to it. */
+  readonly loads: Map<string, number>;
   unanswered: number;
   silentSinceMs: number | undefined;
 }
@@ -167,6 +169,7 @@ export class RedisBuckets implements GlobalBuckets {
       this.servers.set(route, {
         route,
         offsetMs: Date.now() - systemLoop.nowMs(),
+        loads: new Map(),
         unanswered: 0,
         silentSinceMs: undefined,
       });
@@ -201,12 +204,26 @@ export class RedisBuckets implements GlobalBuckets {
     if (server.unanswered >= MOST_UNANSWERED) throw new Error('Redis has left too many commands unanswered');
     server.unanswered++;
     try {
-      return (await client.callBuffer('evalsha', sha, `${keys.length}`, ...keys, ...args)) as Reply;
-    } catch (error) {
-      const { message } = error as Error;
-      if (message.includes('READONLY')) this.connection.drop(server.route);
-      if (!message.startsWith('NOSCRIPT')) throw error;
-      return (await client.callBuffer('eval', source, `${keys.length}`, ...keys, ...args)) as Reply;
+      const loads = server.loads.get(sha);
+      for (let tries = 0; ; tries++) {
+        // Of calls that find the script missing together, the first brings it for the rest.
+        const brings = loads === undefined || tries > 1 || (tries === 1 && loads === server.loads.get(sha));
+        if (brings) server.loads.set(sha, (server.loads.get(sha) ?? 0) + 1);
+        try {
+          const script = brings ? source : sha;
+          return (await client.callBuffer(
+            brings ? 'eval' : 'evalsha',
+            script,
+            `${keys.length}`,
+            ...keys,
+            ...args,
+          )) as Reply;
+        } catch (error) {
+          const { message } = error as Error;
+          if (message.includes('READONLY')) this.connection.drop(server.route);
+          if (brings || !message.startsWith('NOSCRIPT')) throw error;
+        }
+      }
     } finally {
       server.unanswered--;
       server.silentSinceMs = undefined;

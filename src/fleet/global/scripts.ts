@@ -64,11 +64,12 @@ for i, key in ipairs(KEYS) do
   local firstCost, lastCost = at + 1, at + orders[at]
   at = lastCost + 1
   local top, bottom, burst, plan = newTop, newBottom, newBurst, isPlan
-  local used, part, blocked, marks, marksUntil = 0, 0, 0, '', 0
+  local used, part, blocked, wasFull, marks, marksUntil = 0, 0, 0, now, '', 0
 
   local stored = written[key] or values[i]
-  if stored and #stored >= 64 then
-    local from, oldBlocked, oldUsed, oldPart, oldTop, oldBottom, oldBurst, flags = unpackBytes('<dddddddd', stored)
+  if stored and #stored >= 72 then
+    local from, oldBlocked, oldUsed, oldPart, oldTop, oldBottom, oldBurst, flags, oldFull =
+      unpackBytes('<ddddddddd', stored)
     -- Anything else under this name is no bucket, and is replaced.
     if flags >= 0 and flags < 256 and flags % 1 == 0 and oldBottom >= 1 and oldUsed >= 0 then
       local wasPlan = flags % 2
@@ -86,9 +87,10 @@ for i, key in ipairs(KEYS) do
         part, from = part * bottom / oldBottom, change
       end
       used, part = refill(used, part, (now - from) * top, bottom)
-      if #stored > 72 and #stored % 24 == 0 then
-        marksUntil = unpackBytes('<d', stored, 65)
-        if marksUntil >= now then marks = stored:sub(65) end
+      if used > 0 and oldFull < now then wasFull = oldFull end
+      if #stored > 80 and #stored % 24 == 8 then
+        marksUntil = unpackBytes('<d', stored, 73)
+        if marksUntil >= now then marks = stored:sub(73) end
       end
     end
   end
@@ -99,14 +101,15 @@ for i, key in ipairs(KEYS) do
     for cost = firstCost, lastCost do
       if orders[cost] <= burst - used then used = used + orders[cost] else grantsAll = false end
     end
-    local covers = cover > 0 and used > usedSeen and (cover * top / bottom <= 1 or used + cover * top / bottom <= burst / 2)
-    if amount > 0 and grantsAll then
-      stock = min(amount, burst - used - floor(min(spared * (burst - used), reserve)))
-      used = used + stock
-    end
-    if covers then
-      status = ${Status.COVERED}
-      used, part = refill(used, part, -cover * top, bottom)
+    local covers, coverTokens = cover > 0 and used > usedSeen, cover * top / bottom
+    if covers and coverTokens > 1 and used + coverTokens > burst / 2 then
+      status, used = ${Status.UNCOVERED}, usedSeen
+    else
+      if amount > 0 and grantsAll then
+        stock = min(amount, burst - used - floor(min(spared * (burst - used), reserve)))
+        used = used + stock
+      end
+      if covers then used, part = refill(used, part, -cover * top, bottom) end
     end
   elseif verb >= ${Verb.REFUND} then
     local last, marked, markedUntil = mark(marks, serial)
@@ -120,7 +123,7 @@ for i, key in ipairs(KEYS) do
       if verb == ${Verb.CHARGE} then used = min(used + amount, ${Number.MAX_SAFE_INTEGER}) end
       if verb == ${Verb.BLOCK} then blocked = max(blocked, amount) end
       if verb == ${Verb.RESET} then used, blocked = 0, 0 end
-      if verb == ${Verb.RETURN} then
+      if verb == ${Verb.RETURN} and withdrawnAt >= wasFull then
         used, part = refill(used, part, max(0, amount * bottom - max(0, now - withdrawnAt) * top), bottom)
       end
       if used == 0 then part = 0 end
@@ -132,7 +135,7 @@ for i, key in ipairs(KEYS) do
   receipts[n + 3], receipts[n + 4] = blocked, stock
 
   if verb ~= ${Verb.PEEK} then
-    local value = pack('<dddddddd', now, blocked, used, part, top, bottom, burst, plan) .. marks
+    local value = pack('<ddddddddd', now, blocked, used, part, top, bottom, burst, plan, wasFull) .. marks
     written[key] = value
     local life = untilNew(used, part, blocked, top, bottom)
     if marksUntil - now > life then life = marksUntil - now end

@@ -10,6 +10,8 @@ import { isWorthLeasing, largestStock, lifeUs, pollUs, reserveOf } from './sizin
 
 /** A refusal is cached for no longer, so that a reset elsewhere is seen within a second. */
 const TRUST_US = 750_000;
+/** A reconciler that keeps stalling would only burn stock, so it asks for none for this long. */
+const PAUSE_US = 1_000_000;
 /** A bucket that is drained as fast as it fills is left with up to three times what refills between two calls. */
 const DRY_GAPS = 5;
 
@@ -36,6 +38,9 @@ export class Stocker {
   /** By the number of their entry. */
   private readonly demands = new Map<number, Demand>();
   private tripUs = 0;
+  /** Answers in a row that came after their stock would have expired, and when the last one did. */
+  private lateAnswers = 0;
+  private answeredUs = 0;
 
   /** Unless `eager`, only `allowLocal` gets stock. */
   constructor(
@@ -68,6 +73,7 @@ export class Stocker {
     if (isLocal) demand.noteLocal(amount, life);
     // A cost that no stock could cover is likely to be refused, and the stock with it.
     if (demand.isAsking || costs.some((cost) => cost > largest)) return undefined;
+    if (this.lateAnswers > 1 && shelf.nowUs < this.answeredUs + PAUSE_US) return undefined;
     const stock = shelf.stockAt(shelf.nowUs + life / 2);
     const wanted = demand.target(terms, largest, this.tripUs / life) - stock;
     demand.isAsking = wanted > 0;
@@ -97,6 +103,10 @@ export class Stocker {
     const usUntilToken = usUntil(result, terms.burst - 1, terms);
     this.tripUs = smoothed(this.tripUs, nowUs - sentUs);
     demand.noteTrip(sentUs, nowUs);
+    // Answers to calls that were out together tell of one stall.
+    if (nowUs < sentUs + life) this.lateAnswers = 0;
+    else if (sentUs >= this.answeredUs) this.lateAnswers++;
+    this.answeredUs = nowUs;
     let restockAtUs = shelf.read(Page.RESTOCK_AT);
     let shortUntilUs = shelf.read(Page.SHORT_UNTIL);
     if (isRestock) {

@@ -50,6 +50,8 @@ export class Circuit {
   constructor(
     private readonly wiring: Wiring,
     readonly timeoutMs: number,
+    /** What an order on this route costs, beside one in a script with many others. */
+    private readonly weight: number,
   ) {
     this.reconnect();
   }
@@ -59,7 +61,7 @@ export class Circuit {
   }
 
   private get hasRoom(): boolean {
-    return this.inFlight < Math.min(ORDERS_IN_FLIGHT, ORDERS_PER_MS * this.timeoutMs);
+    return this.inFlight * this.weight < Math.min(ORDERS_IN_FLIGHT, ORDERS_PER_MS * this.timeoutMs);
   }
 
   /** A new connection owes nothing for the failures of the last. */

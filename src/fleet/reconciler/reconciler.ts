@@ -12,6 +12,8 @@ import { Steward } from './steward.js';
 const BEAT_EVERY_MS = 250;
 const CONNECT_TIMEOUT_MS = 2000;
 const LEAVE_TIMEOUT_MS = 200;
+/** On a Cluster, each order is a command of its own. */
+const SHARD_WEIGHT = 8;
 
 /** One node's link to the global buckets. Every thread's asks pass through it. */
 export class Reconciler implements Line {
@@ -128,7 +130,7 @@ export class Reconciler implements Line {
     const route = this.buckets.route?.(bucket) ?? '';
     if (!this.circuits.has(timeoutMs)) this.circuits.set(timeoutMs, new Map());
     const routes = this.circuits.get(timeoutMs)!;
-    if (!routes.has(route)) routes.set(route, new Circuit(this.wiring, timeoutMs));
+    if (!routes.has(route)) routes.set(route, new Circuit(this.wiring, timeoutMs, route === '' ? 1 : SHARD_WEIGHT));
     return routes.get(route)!;
   }
 

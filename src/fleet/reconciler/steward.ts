@@ -145,15 +145,16 @@ class Errand implements Job {
   done(receipt: Receipt, sentUs: number): void {
     const { steward, order } = this;
     const { status, used, part, blockedUs, atUs } = receipt;
+    const { terms } = order;
+    const { leaseMs, timeoutMs } = steward.handle;
+    const usableUntilUs = sentUs + Math.max(lifeUs(terms, leaseMs), timeoutMs * 1000);
     if (status === Status.NO_ROOM) this.giveUp(bareAnswer(Outcome.NO_ROOM));
     else if (status === Status.EXPIRED) this.giveUp(bareAnswer(Outcome.AGAIN));
     else if (status === Status.OVERTAKEN) this.giveUp(bareAnswer(Outcome.BUSY, 'a later change overtook it'));
+    else if (status === Status.UNCOVERED) this.giveUp({ ...bareAnswer(Outcome.UNCOVERED), usableUntilUs });
     else {
-      const { terms } = order;
       steward.stocker.settle(this.ticket.ask, order, receipt, sentUs, this.isRestock);
       steward.fallback.learn(order.bucket, blockedUs);
-      const slackUs = Math.max(lifeUs(terms, steward.handle.leaseMs), steward.handle.timeoutMs * 1000);
-      const usableUntilUs = sentUs + slackUs + (status === Status.COVERED ? order.coverUs : 0);
       if (this.isAwaited)
         this.ticket.answer({ outcome: Outcome.EXACT, terms, used, part, blockedUs, atUs, usableUntilUs, cause: '' });
     }
