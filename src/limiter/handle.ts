@@ -67,6 +67,7 @@ export function readHeader(handle: LimiterHandle): Header {
   if (typeof name !== 'string' || clock === undefined) {
     throw badHandle(`must be the \`handle\` of a limiter, but got ${show(handle)}`);
   }
+  if (!isGrowable(control, Header32.EPOCH * 4)) throw badHandle(COPIED);
   checkStamp(control, Format.MAGIC, 'limiter');
   const header = headerOf(control);
   if (!isGrowable(table, Prelude.BYTES) || !isClock(clock)) throw badHandle(COPIED);
