@@ -49,6 +49,16 @@ export function holds(usage: Usage, cost: number, burst: number): boolean {
   return usage.blockedUs === 0 && burst > 0 && cost <= burst - usage.used;
 }
 
+/** Takes each cost in order, whole or not at all. True if it refused none, and would not refuse a cost of 0. */
+export function grant(usage: Usage, costs: readonly number[], burst: number): boolean {
+  let grantsAll = holds(usage, 0, burst);
+  for (const cost of costs) {
+    if (holds(usage, cost, burst)) usage.used += cost;
+    else grantsAll = false;
+  }
+  return grantsAll;
+}
+
 /** Until the bucket is not blocked and at most `used` tokens are in use. */
 export function usUntil(usage: Usage, used: number, terms: Terms): number {
   if (usage.used <= used) return usage.blockedUs;

@@ -1,7 +1,7 @@
 // A quota's decisions, from what is known of the global bucket.
 
 import { holds, type Terms, type Usage, usUntil } from '../algorithms/usage.js';
-import type { Decision } from '../limiter/decision.js';
+import { type Decision, decision } from '../limiter/decision.js';
 import { type Answer, Outcome } from './messages.js';
 
 /** Nobody knows when an outage ends, or room frees up. */
@@ -9,17 +9,6 @@ const UNKNOWN_WAIT_MS = 1000;
 
 export function wholeMs(us: number): number {
   return Math.ceil(us / 1000);
-}
-
-export function decision(
-  name: string,
-  reason: Decision['reason'],
-  limit: number,
-  remaining: number,
-  retryAfterMs: number,
-  resetMs: number,
-): Decision {
-  return { allowed: reason === 'ok', name, reason, limit, remaining, retryAfterMs, resetMs, degraded: false };
 }
 
 /** If `takes`, an admission is added to the usage. */

@@ -3,7 +3,7 @@ import { FleetBuffer } from '../../native-layout/quota.js';
 import { RemoteLine } from './channel.js';
 import { Verb } from './global/protocol.js';
 import type { NodeHandle } from './handle.js';
-import { type Loop, systemLoop } from './loop.js';
+import { type Loop, pause, systemLoop } from './loop.js';
 import type { Line, Ticket } from './messages.js';
 
 /** On one thread, over all quotas of a node. */
@@ -60,8 +60,7 @@ export class Desk {
 
   /** Resolves once every call has been answered, and all else has been sent. */
   async drain(): Promise<void> {
-    for (this.flush(); this.waiters > 0; this.flush())
-      await new Promise<void>((resolve) => this.loop.after(1, resolve));
+    for (this.flush(); this.waiters > 0; this.flush()) await pause(this.loop);
   }
 
   private readonly flushLater = (): void => {

@@ -3,8 +3,8 @@ import { Page } from '../../native-layout/quota.js';
 import { type Terms, usUntil } from '../algorithms/usage.js';
 import type { Key } from '../limiter/arguments.js';
 import type { Counters } from '../limiter/counters.js';
-import type { Decision } from '../limiter/decision.js';
-import { decide, decision, wholeMs } from './decisions.js';
+import { type Decision, decision } from '../limiter/decision.js';
+import { decide, wholeMs } from './decisions.js';
 import type { QuotaHandle } from './handle.js';
 import { Leases, Miss } from './lease/leases.js';
 

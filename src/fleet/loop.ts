@@ -22,3 +22,8 @@ export const systemLoop: Loop = {
   soon: (run) => void setImmediate(run),
   random: Math.random,
 };
+
+/** For waiting on work to end. It keeps the process alive. */
+export function pause(loop: Loop): Promise<void> {
+  return new Promise((resolve) => loop.after(1, resolve));
+}

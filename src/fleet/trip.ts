@@ -1,4 +1,6 @@
+import { grant } from '../algorithms/usage.js';
 import type { Decision } from '../limiter/decision.js';
+import { Verb } from './global/protocol.js';
 import { type Answer, type Ask, bareAnswer, Outcome, type Ticket } from './messages.js';
 
 /** How often an ask is sent, if each time a thread stalls until the ask or its answer is too old to use. */
@@ -62,9 +64,10 @@ export class Trip implements Ticket {
   }
 
   afterthought(answer: Answer): void {
+    if (answer.outcome !== Outcome.EXACT || this.ask.want !== Verb.TAKE) return;
     const usedBefore = answer.used;
-    this.traveller.decideAll(this.ask, answer);
-    if (answer.outcome === Outcome.EXACT && answer.used > usedBefore) this.giveBack(answer.used - usedBefore, answer);
+    grant(answer, this.ask.costs, answer.terms.burst);
+    if (answer.used > usedBefore) this.giveBack(answer.used - usedBefore, answer);
   }
 
   private giveBack(granted: number, { terms, atUs }: Answer): void {

@@ -14,3 +14,14 @@ export interface Decision {
   /** Whether a quota decided without its global bucket. */
   degraded: boolean;
 }
+
+export function decision(
+  name: string,
+  reason: Decision['reason'],
+  limit: number,
+  remaining: number,
+  retryAfterMs: number,
+  resetMs: number,
+): Decision {
+  return { allowed: reason === 'ok', name, reason, limit, remaining, retryAfterMs, resetMs, degraded: false };
+}

@@ -12,7 +12,7 @@ import { checkedBatch, checkKey, checkTokens, type Key } from './arguments.js';
 import { Bucket } from './bucket.js';
 import { Buckets, Refusal, Verdict } from './buckets.js';
 import { Counters, type Stats } from './counters.js';
-import type { Decision } from './decision.js';
+import { type Decision, decision } from './decision.js';
 import { allocate, type LimiterHandle, readHeader } from './handle.js';
 import { type LimiterOptions, type LimitUpdate, parseOptions, parseUpdate } from './options.js';
 import { Refill } from './refill.js';
@@ -197,17 +197,7 @@ export class Limiter {
   }
 
   private decision(reason: Decision['reason'], remaining: number, retryAfterMs: number, resetMs: number): Decision {
-    const allowed = reason === 'ok';
-    return {
-      allowed,
-      name: this.name,
-      reason,
-      limit: this.refill.burst,
-      remaining,
-      retryAfterMs,
-      resetMs,
-      degraded: false,
-    };
+    return decision(this.name, reason, this.refill.burst, remaining, retryAfterMs, resetMs);
   }
 }
 

@@ -1,9 +1,10 @@
-import { elapse, holds, refill, type Terms, type Usage, usUntil } from '../../algorithms/usage.js';
+import { elapse, grant, refill, type Terms, type Usage, usUntil } from '../../algorithms/usage.js';
 import { type Order, type Receipt, Status, Verb } from './protocol.js';
 
 /** How many buckets each new key looks at for a full one, and how many more when there is no room. */
 const SWEEP = 2;
 const SEARCH = 64;
+const SWEEP_EACH_BEAT = 2000;
 
 interface Bucket extends Usage {
   atUs: number;
@@ -35,11 +36,7 @@ function broughtForward(stored: Bucket | undefined, order: Order, nowUs: number)
 function take(bucket: Bucket, { terms, costs, amount, spared, reserve, coverUs }: Order): Receipt {
   const { top, bottom, burst } = terms;
   const { used, part, blockedUs, atUs } = bucket;
-  let grantsAll = holds(bucket, 0, burst);
-  for (const cost of costs) {
-    if (holds(bucket, cost, burst)) bucket.used += cost;
-    else grantsAll = false;
-  }
+  const grantsAll = grant(bucket, costs, burst);
   const cover = (coverUs * top) / bottom;
   const covers = coverUs > 0 && bucket.used > used;
   // A stalled node must not drain the bucket for the others.
@@ -92,8 +89,13 @@ export class Ledger {
     return receipt;
   }
 
+  /** For each heartbeat, so that full buckets go even when no new key comes. */
+  tidy(nowUs: number): void {
+    this.sweep(SWEEP_EACH_BEAT, nowUs);
+  }
+
   /** Looks at this many buckets, and forgets those that are full. */
-  sweep(count: number, nowUs: number): void {
+  private sweep(count: number, nowUs: number): void {
     // A cursor that never moves keeps every table that the Map has outgrown.
     if (this.buckets.size === 0) this.cursor = this.buckets.entries();
     for (let left = Math.min(count, this.buckets.size); left > 0; left--) this.forgetNextIfBelow(0, nowUs);

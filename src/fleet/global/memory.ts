@@ -13,7 +13,6 @@ import {
 
 /** A Map holds 2^24 entries. */
 const MOST_KEYS = 16_000_000;
-const SWEEP_EACH_BEAT = 2000;
 
 /** Global buckets and the roster, in this thread's memory. */
 export class Holder {
@@ -41,7 +40,7 @@ export class Holder {
       const changedUs = Math.max(nowUs, Number.MIN_VALUE);
       this.overrides.set(override.name, { nodes: 0, override: override.limit ?? undefined, changedUs });
     }
-    for (const ledger of this.ledgers.values()) ledger.sweep(SWEEP_EACH_BEAT, nowUs);
+    for (const ledger of this.ledgers.values()) ledger.tidy(nowUs);
     return this.roster(nowUs);
   }
 
@@ -67,7 +66,7 @@ export class MemoryBuckets implements GlobalBuckets {
 
   constructor(
     private readonly holder: Holder,
-    protected readonly node: string,
+    private readonly node: string,
   ) {}
 
   async exchange(orders: readonly Order[]): Promise<Receipt[]> {

@@ -1,5 +1,5 @@
 import { Page } from '../../../native-layout/quota.js';
-import { holds, type Terms, type Usage, usUntil } from '../../algorithms/usage.js';
+import { grant, type Terms, type Usage, usUntil } from '../../algorithms/usage.js';
 import type { Key } from '../../limiter/arguments.js';
 import { type Order, type Receipt, Verb } from '../global/protocol.js';
 import type { QuotaHandle } from '../handle.js';
@@ -22,11 +22,7 @@ interface Result extends Usage {
 
 function resultOf({ costs, terms }: Order, { used, part, blockedUs, stock }: Receipt): Result {
   const result = { used, part, blockedUs, refused: false };
-  result.refused = !holds(result, 0, terms.burst);
-  for (const cost of costs) {
-    if (holds(result, cost, terms.burst)) result.used += cost;
-    else result.refused = true;
-  }
+  result.refused = !grant(result, costs, terms.burst);
   result.used += stock;
   return result;
 }

@@ -8,7 +8,6 @@ import type { QuotaSettings } from '../options.js';
 /** Both live on the heap, which a flood during an outage must not exhaust. */
 const MOST_SHARES = 500_000;
 const MOST_BLOCKS = 100_000;
-const SWEEP_EACH_BEAT = 2000;
 
 function shareOf({ top, bottom, burst }: Terms, nodes: number): Terms {
   return { top, bottom: bottom * nodes, burst: Math.max(Math.min(burst, 1), Math.floor(burst / nodes)) };
@@ -53,6 +52,6 @@ export class Fallback {
   }
 
   sweep(): void {
-    this.shares.sweep(SWEEP_EACH_BEAT, this.clock.nowUs());
+    this.shares.tidy(this.clock.nowUs());
   }
 }

@@ -2,7 +2,7 @@ import { ClockReader } from '../../clock/reader.js';
 import { Deadlines } from '../deadlines.js';
 import type { GlobalBuckets } from '../global/protocol.js';
 import type { NodeHandle, QuotaHandle } from '../handle.js';
-import type { Loop } from '../loop.js';
+import { type Loop, pause } from '../loop.js';
 import { BEAT_TIMEOUT_MS, bareAnswer, type Line, type Notice, Outcome, type Ticket, Want } from '../messages.js';
 import type { FleetSettings } from '../options.js';
 import { Circuit, type Wiring } from './circuit.js';
@@ -100,8 +100,7 @@ export class Reconciler implements Line {
   /** Answers what it has been asked, leaves the fleet, and drops all stock. */
   async close(): Promise<void> {
     this.state = 'closed';
-    while (this.overrides > 0 || this.allCircuits().some((circuit) => !circuit.isIdle))
-      await new Promise<void>((resolve) => this.loop.after(1, resolve));
+    while (this.overrides > 0 || this.allCircuits().some((circuit) => !circuit.isIdle)) await pause(this.loop);
     await this.heartbeat.leave(LEAVE_TIMEOUT_MS);
     for (const steward of this.stewards.values()) steward.stocker.close();
     this.buckets.close?.();
