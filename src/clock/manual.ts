@@ -1,4 +1,5 @@
 import { ManualClockBuffer } from '../../native-layout/clock.js';
+import { Agenda } from './agenda.js';
 import { type Duration, durationMs, toNs } from './duration.js';
 
 const LAST_NS = 2n ** 63n - 1n;
@@ -9,17 +10,17 @@ export class ManualClock {
 
   /** Milliseconds since the clock was made. */
   now(): number {
-    return Number(Atomics.load(new BigInt64Array(this.buffer), ManualClockBuffer.NOW_NS)) / 1e6;
+    return Number(Agenda.of(this.buffer).nowNs()) / 1e6;
   }
 
-  /** Moves the time forward for every thread, to the nearest nanosecond. */
+  /** Moves the time forward for every thread, to the nearest nanosecond, and serves the waits that fall due. */
   advance(ms: Duration): void {
     const stepNs = toNs(durationMs('ms', ms));
-    const time = new BigInt64Array(this.buffer);
-    if (Atomics.load(time, ManualClockBuffer.NOW_NS) + stepNs > LAST_NS) {
+    const agenda = Agenda.of(this.buffer);
+    if (agenda.nowNs() + stepNs > LAST_NS) {
       throw new RangeError('ms would take the manual clock past its end, 292 years from its start');
     }
-    Atomics.add(time, ManualClockBuffer.NOW_NS, stepNs);
+    agenda.advance(stepNs);
   }
 }
 

@@ -26,7 +26,9 @@ const timeHalves = new Int32Array(lastReading.buffer);
 const readSystemNs = systemNs;
 
 export function lastReadingUs(): number {
-  return (timeHalves[Half.HIGH]! * 2 ** 32 + (timeHalves[Half.LOW]! >>> 0)) / 1000;
+  const high = timeHalves[Half.HIGH]!;
+  // 2³² ns in two parts, so that a whole µs stays whole past 2⁵³ ns.
+  return high * 4_294_967 + (high * 296 + (timeHalves[Half.LOW]! >>> 0)) / 1000;
 }
 
 /** One class reads all three clocks, so a process that mixes them keeps its call sites monomorphic. */

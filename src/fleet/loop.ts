@@ -1,5 +1,5 @@
 import { setImmediate, setTimeout } from 'node:timers';
-import { systemNs } from '../clock/monotonic.js';
+import { systemMs } from '../clock/monotonic.js';
 
 export interface Timer {
   ref(): unknown;
@@ -17,7 +17,7 @@ export interface Loop {
 }
 
 export const systemLoop: Loop = {
-  nowMs: () => Number(systemNs()) / 1e6,
+  nowMs: systemMs,
   after: (ms, run) => setTimeout(run, ms),
   soon: (run) => void setImmediate(run),
   random: Math.random,

@@ -1,5 +1,5 @@
 import { Form, Half, SetOf, SlotOf, Word } from '../../native-layout/table.js';
-import { systemNs } from '../clock/monotonic.js';
+import { systemMs } from '../clock/monotonic.js';
 import { homeOffset, slotAround } from './levels.js';
 import { Slot } from './lookup.js';
 import { keyHashHalves, seenWord } from './scratch.js';
@@ -28,10 +28,6 @@ export interface Tenants {
 const seen = seenWord;
 const hash = keyHashHalves;
 const lightestWord = new BigInt64Array(new ArrayBuffer(8));
-
-function systemMs(): number {
-  return Math.floor(Number(systemNs()) / 1e6);
-}
 
 /**
  * Finds room for the selected key among its candidates, which are its sets in the open levels. A claim returns the
@@ -73,7 +69,7 @@ export class Room {
     if (!tenants.isCurrent()) return Slot.UNKNOWN;
     const evicts = this.lightestWeight > 0;
     if (evicts && slots.deepen()) return Slot.UNKNOWN;
-    return slot === Slot.NONE ? slot : this.claim(slot, systemMs() + CLAIM_MS, evicts);
+    return slot === Slot.NONE ? slot : this.claim(slot, Math.floor(systemMs()) + CLAIM_MS, evicts);
   }
 
   /** 0 if `claimAny` would find room now. */
@@ -128,7 +124,7 @@ export class Room {
   /** For a seen word that is not live. */
   private msUntilUnclaimed(): number {
     const deadlineMs = this.slots.payload();
-    return deadlineMs === 0 ? 0 : Math.max(0, deadlineMs - systemMs());
+    return deadlineMs === 0 ? 0 : Math.max(0, deadlineMs - Math.floor(systemMs()));
   }
 
   private claim(slot: number, deadlineMs: number, evicts: boolean): number {
