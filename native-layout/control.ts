@@ -4,10 +4,10 @@ export const enum Format {
   /** "twel" in ASCII. */
   MAGIC = 0x6c657774,
   /** Raise this with any change to a file in this folder. */
-  VERSION = 2,
+  VERSION = 3,
 }
 
-/** Indexes of 32-bit words. All but `EPOCH` and `HEAP_TOP` are written once, before the handle exists. */
+/** Indexes of 32-bit words. Those before `EPOCH` are written once, before the handle exists. */
 export const enum Header32 {
   MAGIC = 0,
   VERSION = 1,
@@ -16,20 +16,40 @@ export const enum Header32 {
   MAX_KEYS = 3,
   /** 1 for `whenFull: 'evict'`, 0 for `'refuse'`. */
   EVICTS = 4,
+  /** An index into `ALGORITHMS`. */
+  ALGORITHM = 5,
+  MAX_WAITERS = 6,
   /** Raised before a new schedule starts, so one small load tells a thread that its copy still holds. */
-  EPOCH = 5,
+  EPOCH = 7,
   /** How many blocks of the heap have ever been handed out. */
   HEAP_TOP = 32,
   /** One word for each own lane: its thread's id plus 1, or 0. */
   LANE_OWNERS = 64,
+  /** Odd while a thread with waiters listens. Whoever changes a key or the limit then makes it even, and notifies. */
+  BELL = 336,
+  /** The last number given to a key's queue, and how many queues have been made void. */
+  LINES = 352,
+  VOIDS = 353,
+  RESETS = 368,
 }
+
+export const ALGORITHMS = ['token-bucket', 'leaky-bucket', 'fixed-window', 'sliding-window', 'sliding-log'] as const;
 
 /** Indexes of 64-bit words. */
 export const enum Header64 {
   /** A reference to the schedule record in force. */
   SCHEDULE = 8,
-  FREE_BUCKET_RECORDS = 17,
-  FREE_SCHEDULE_RECORDS = 18,
+  /** One head for each size of record. */
+  FREE_LISTS = 17,
+  /** The clock's reading when the limiter was made. */
+  BORN_NS = 160,
+  /** The rest are doubles. What to add to the clock for the time since 1970. */
+  UTC_OFFSET_US = 161,
+  /** The tokens that a bucket had at the start, or Infinity, and the burst of which they were a part. */
+  INITIAL = 162,
+  FIRST_BURST = 163,
+  WARM_UP_MS = 164,
+  WARM_UP_FROM = 165,
 }
 
 export const enum Seed {
@@ -56,6 +76,8 @@ export const enum Counter {
   /** These two are for quotas. */
   DEGRADED = 4,
   WAITED = 5,
+  /** Not a counter but a double: the reference to a free record that an own lane's thread keeps at hand, or 0. */
+  SPARE_RECORD = 7,
 }
 
 export const enum Control {

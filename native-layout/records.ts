@@ -1,13 +1,19 @@
-// The heap: immutable records for values that are wider than one word.
+// The heap: immutable records, each a list of doubles, for values that are wider than one word.
 
-import { Header64 } from './control.js';
-
-/** A record is a run of blocks. Its first word links it into a free list, and its fields follow in order. */
+/**
+ * A record is a run of 1, 2, 4, ... blocks. Its first double is the number of those that follow or, in a free record,
+ * the link of its free list.
+ */
 export const enum Block {
-  WORDS = 6,
-  BYTES = 48,
-  /** Blocks beyond one for each slot: for schedules, records being written, and those that killed threads held. */
+  WORDS = 8,
+  BYTES = 64,
+  /** There is a free list for each size. */
+  SIZES = 10,
+  MOST_FIELDS = (WORDS << (SIZES - 1)) - 1,
+  /** Blocks beyond those for slots: for schedules, records being written, and those that killed threads held. */
   SPARE = 2 ** 19,
+  /** A growable buffer ends at 4 GiB. */
+  MOST_FOR_SLOTS = 2 ** 26 - 2 * SPARE,
 }
 
 /** A reference is `stamp × BLOCKS + block + 1`, or 0 for none. The stamp rises each time the record is freed. */
@@ -21,16 +27,14 @@ export const enum FreeList {
   BLOCK_BITS = 28,
 }
 
-/** A field is one double, or an unsigned integer of that many words, lowest first. */
-export type FieldType = 'double' | 1 | 2 | 3;
+/** A wide integer is several doubles of this many bits, lowest first. */
+export const LIMB_BITS = 48n;
 
-export interface RecordType {
-  readonly freeList: Header64;
-  readonly fields: Readonly<Record<string, FieldType>>;
-}
+/** A field is one double, or an unsigned integer of that many limbs. */
+export type Fields = Readonly<Record<string, 'double' | 2 | 3 | 4>>;
 
-export type RecordOf<Type extends RecordType> = {
-  readonly [Name in keyof Type['fields']]: Type['fields'][Name] extends 'double' ? number : bigint;
+export type RecordOf<Type extends Fields> = {
+  readonly [Name in keyof Type]: Type[Name] extends 'double' ? number : bigint;
 };
 
 /**
@@ -39,15 +43,53 @@ export type RecordOf<Type extends RecordType> = {
  */
 export const TOKEN: bigint = 2n ** 48n * 3n ** 5n * 5n ** 12n * 7n ** 2n * 11n * 13n * 73n;
 
-/** A bucket that its state word cannot hold. */
-export const BUCKET_RECORD = {
-  freeList: Header64.FREE_BUCKET_RECORDS,
-  fields: {
-    /** The reading of the refill clock, in units, at which the bucket is full. */
-    fullAt: 3,
-    blockedUntilNs: 2,
-  },
-} as const satisfies RecordType;
+/** A bucket on the limiter's own limit that its state word cannot hold. */
+export const WIDE_FIELDS = {
+  /** The reading of the refill clock, in units, at which the bucket is full. */
+  fullAt: 4,
+  blockedUntilNs: 2,
+} as const satisfies Fields;
+
+/** A bucket on a `withLimit` plan: its usage at a time, and the plan's terms. */
+export const enum PlanField {
+  AT_US,
+  BLOCKED_US,
+  USED,
+  PART,
+  TOP,
+  BOTTOM,
+  BURST,
+  COUNT,
+}
+
+/** These follow either kind of bucket while callers wait on it. The four lengths tell the kinds apart. */
+export const enum QueueField {
+  LINE,
+  ISSUED,
+  LARGEST,
+  HELD,
+  HOLES,
+  HOLES_FROM,
+  COUNT,
+}
+
+/** A fixed or sliding window whose numbers are too large for its state word. */
+export const enum CountsField {
+  INDEX,
+  PREVIOUS,
+  CURRENT,
+  COUNT,
+}
+
+/** Any other window. Pairs of a place and a count follow: a window's index on the limiter's own grid, or else µs. */
+export const enum TallyField {
+  LINE,
+  BLOCKED_UNTIL_US,
+  /** 0 for the limiter's own limit. */
+  PLAN_PER_US,
+  PLAN_LIMIT,
+  PAIRS,
+}
 
 export const enum Change {
   NONE = 0,
@@ -55,27 +97,26 @@ export const enum Change {
   NEW_FRAME = 2,
 }
 
-/** The limit, the refill clock that it drives, and the frames that give inline words their meaning. */
-export const SCHEDULE_RECORD = {
-  freeList: Header64.FREE_SCHEDULE_RECORDS,
-  fields: {
-    rate: 'double',
-    perMs: 'double',
-    burst: 'double',
-    /** The refill clock read `startUnits` at `startNs`, and has run at the rate since. */
-    startNs: 1,
-    startUnits: 3,
-    /** A payload of n means `base + n × step` units. */
-    era: 'double',
-    base: 3,
-    step: 2,
-    /** The same for words of the era before. */
-    previousBase: 3,
-    previousStep: 2,
-    /** Unless this is `Change.NONE`, the next limit is agreed and waits only for its start time. */
-    change: 'double',
-    nextRate: 'double',
-    nextPerMs: 'double',
-    nextBurst: 'double',
-  },
-} as const satisfies RecordType;
+/** The limit, the clock that it drives, and what gives inline words their meaning. */
+export const SCHEDULE_FIELDS = {
+  rate: 'double',
+  perMs: 'double',
+  burst: 'double',
+  /** The refill clock read `startUnits` at `startNs`, and has run at the rate since. */
+  startNs: 2,
+  startUnits: 4,
+  /** A bucket's payload of n means `base + n × step` units. */
+  era: 'double',
+  base: 4,
+  step: 3,
+  /** The same for words of the era before. */
+  previousBase: 4,
+  previousStep: 3,
+  /** A window's index is its number since 1970, less this. A log's entries up to this µs have expired. */
+  origin: 'double',
+  /** Unless this is `Change.NONE`, the next limit is agreed and waits only for its start time. */
+  change: 'double',
+  nextRate: 'double',
+  nextPerMs: 'double',
+  nextBurst: 'double',
+} as const satisfies Fields;

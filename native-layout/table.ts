@@ -57,11 +57,23 @@ export const enum Form {
   VACANT = 0 << Word.FORM_SHIFT,
   /** Claimed for a key. The payload is the system clock's millisecond from which another key may take the slot. */
   PENDING = 1 << Word.FORM_SHIFT,
-  /** The payload is a reference to a bucket record. */
+  /** The payload is a reference to a record. */
   SPILLED = 2 << Word.FORM_SHIFT,
   /** The payload is when the bucket is full, in steps of a frame. The low two bits of the form are that frame's era. */
   INLINE = 4 << Word.FORM_SHIFT,
   ERAS = 4,
+}
+
+/**
+ * An inline word of a fixed or sliding window uses the era's bits too: index (27) | counts (24). A fixed window has one
+ * count, and a sliding one the previous window's and then its own. An inline word of a log is an empty one.
+ */
+export const enum WindowWord {
+  /** Of the high half. */
+  PAYLOAD_MASK = 0x7ffff,
+  INDEXES = 2 ** 27,
+  COUNT_BITS = 24,
+  SLIDING_COUNT_BITS = 12,
 }
 
 /** A table is half full at `maxKeys`. */

@@ -21,6 +21,13 @@ export function larger(a: bigint, b: bigint): bigint {
   return a > b ? a : b;
 }
 
+/** The square root of a positive number, rounded up. */
+export function rootUp(square: bigint): bigint {
+  let root = BigInt(Math.ceil(Math.sqrt(Number(square)) * (1 + 2 ** -40)));
+  for (let next = (root + square / root) / 2n; next < root; next = (root + square / root) / 2n) root = next;
+  return root * root < square ? root + 1n : root;
+}
+
 /**
  * The fraction that a double of 0 or more stands for: 1/10 for 0.1 and 1/3 for `1 / 3`. It is the first convergent of
  * the double's continued fraction that rounds to the double.

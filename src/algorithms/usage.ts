@@ -1,22 +1,27 @@
-// A token bucket in doubles, as a global bucket keeps it. The Lua in src/fleet/global/scripts.ts does the same sums.
+// A bucket in doubles, as a global bucket or a plan keeps it. The Lua in src/fleet/global/scripts does the same sums.
 
 import { reduced } from './fraction.js';
-import { type Limit, tokensPerMs } from './limit.js';
+import { type Algorithm, headroom, isWindow, type Limit, tokensPerMs } from './limit.js';
 
-/** A limit as whole numbers: `top` tokens every `bottom` µs. One token is `bottom` units, and a µs refills `top`. */
+/**
+ * A limit as whole numbers: `top` tokens every `bottom` µs. In a bucket, one token is `bottom` units, and a µs refills
+ * `top`. For a window, `bottom` is its length.
+ */
 export interface Terms {
+  readonly algorithm: Algorithm;
   readonly top: number;
   readonly bottom: number;
   readonly burst: number;
 }
 
-export function toTerms(limit: Limit): Terms {
-  const perMs = tokensPerMs(limit);
-  const { top, bottom } = reduced(perMs.top, perMs.bottom * 1000n);
-  if (top > Number.MAX_SAFE_INTEGER || bottom > Number.MAX_SAFE_INTEGER) {
-    return { top: limit.rate / limit.perMs / 1000, bottom: 1, burst: limit.burst };
-  }
-  return { top: Number(top), bottom: Number(bottom), burst: limit.burst };
+export function toTerms(limit: Limit, algorithm: Algorithm = 'token-bucket'): Terms {
+  const { rate, perMs, burst } = limit;
+  if (isWindow(algorithm)) return { algorithm, top: rate, bottom: perMs * 1000, burst };
+  const tokens = tokensPerMs(limit);
+  const { top, bottom } = reduced(tokens.top, tokens.bottom * 1000n);
+  if (top > Number.MAX_SAFE_INTEGER || bottom > Number.MAX_SAFE_INTEGER)
+    return { algorithm, top: rate / perMs / 1000, bottom: 1, burst };
+  return { algorithm, top: Number(top), bottom: Number(bottom), burst };
 }
 
 export function sameTerms(a: Terms, b: Terms): boolean {
@@ -45,15 +50,19 @@ export function elapse(usage: Usage, us: number, terms: Terms): void {
   usage.blockedUs = Math.max(0, usage.blockedUs - us);
 }
 
-export function holds(usage: Usage, cost: number, burst: number): boolean {
-  return usage.blockedUs === 0 && burst > 0 && cost <= burst - usage.used;
+export function headroomOf({ algorithm, burst }: Terms, cost: number): number {
+  return headroom(algorithm === 'leaky-bucket', burst, cost);
+}
+
+export function holds(usage: Usage, cost: number, terms: Terms): boolean {
+  return usage.blockedUs === 0 && terms.burst > 0 && usage.used <= headroomOf(terms, cost);
 }
 
 /** Takes each cost in order, whole or not at all. True if it refused none, and would not refuse a cost of 0. */
-export function grant(usage: Usage, costs: readonly number[], burst: number): boolean {
-  let grantsAll = holds(usage, 0, burst);
+export function grant(usage: Usage, costs: readonly number[], terms: Terms): boolean {
+  let grantsAll = holds(usage, 0, terms);
   for (const cost of costs) {
-    if (holds(usage, cost, burst)) usage.used += cost;
+    if (holds(usage, cost, terms)) usage.used += cost;
     else grantsAll = false;
   }
   return grantsAll;

@@ -2,7 +2,7 @@ import { CachedClockBuffer, ManualClockBuffer } from '../../native-layout/clock.
 import { Half } from '../../native-layout/table.js';
 import { type CachedClock, servesThisThread } from './cached.js';
 import type { ManualClock } from './manual.js';
-import { type MonotonicClock, systemNs } from './monotonic.js';
+import { type MonotonicClock, systemMs, systemNs } from './monotonic.js';
 
 export type Clock = MonotonicClock | ManualClock | CachedClock;
 
@@ -59,6 +59,12 @@ export class ClockReader {
   nowUs(): number {
     this.read();
     return lastReadingUs();
+  }
+
+  /** What to add to a reading for the time since 1970, as of now. A manual clock starts then. */
+  utcOffsetUs(): number {
+    // The date is cut to the ms, and read first, so that no window begins before its time.
+    return this.exact ? 0 : Date.now() * 1000 - Math.ceil(systemMs() * 1000);
   }
 
   /** Whether this is a cached clock that has not ticked since the last reading. */

@@ -1,7 +1,10 @@
 // A quota's decisions, from what is known of the global bucket.
 
-import { holds, type Terms, type Usage, usUntil } from '../algorithms/usage.js';
+import { available, isWindow } from '../algorithms/limit.js';
+import { headroomOf, holds, type Terms, type Usage, usUntil } from '../algorithms/usage.js';
 import { type Decision, decision } from '../limiter/decision.js';
+import type { Reading } from './global/protocol.js';
+import { tallyOf } from './global/window-rules.js';
 import { type Answer, Outcome } from './messages.js';
 
 /** Nobody knows when an outage ends, or room frees up. */
@@ -11,19 +14,39 @@ export function wholeMs(us: number): number {
   return Math.ceil(us / 1000);
 }
 
-/** If `takes`, an admission is added to the usage. */
-export function decide(name: string, terms: Terms, usage: Usage, cost: number, takes: boolean): Decision {
+/** Only a window needs all of a reading. */
+type Known = Usage | Reading;
+
+/** Until at most `used` tokens are in use or, if that is negative, until none are once so many more are added. */
+function msUntil(known: Known, used: number, terms: Terms): number {
+  if (!isWindow(terms.algorithm)) return wholeMs(usUntil(known, used, terms));
+  const tally = tallyOf(known as Reading, terms);
+  return wholeMs(Math.max(known.blockedUs, used < 0 ? tally.usUntilEmpty(-used) : tally.usUntil(used)));
+}
+
+function add(known: Known, cost: number, terms: Terms): void {
+  known.used += cost;
+  if (!isWindow(terms.algorithm)) return;
+  const window = known as Reading;
+  const tally = tallyOf(window, terms);
+  tally.add(window.atUs, cost);
+  window.entries = tally.entries();
+}
+
+/** If `takes`, an admission is added to what is known. */
+export function decide(name: string, terms: Terms, known: Known, cost: number, takes: boolean): Decision {
   const { burst } = terms;
-  if (holds(usage, cost, burst)) {
-    const resetMs = wholeMs(usUntil(usage, -cost, terms));
-    if (takes) usage.used += cost;
-    return decision(name, 'ok', burst, burst - usage.used, 0, resetMs);
+  const isLeaky = terms.algorithm === 'leaky-bucket';
+  if (holds(known, cost, terms)) {
+    const resetMs = msUntil(known, -cost, terms);
+    if (takes) add(known, cost, terms);
+    return decision(name, 'ok', burst, available(isLeaky, burst, known.used), 0, resetMs);
   }
-  const isBlocked = usage.blockedUs > 0;
-  const remaining = isBlocked ? 0 : Math.max(0, burst - usage.used);
-  const resetMs = wholeMs(usUntil(usage, 0, terms));
+  const isBlocked = known.blockedUs > 0;
+  const remaining = isBlocked ? 0 : available(isLeaky, burst, known.used);
+  const resetMs = msUntil(known, 0, terms);
   if (cost > burst || burst === 0) return decision(name, 'cost', burst, remaining, Number.POSITIVE_INFINITY, resetMs);
-  const retryAfterMs = wholeMs(usUntil(usage, burst - cost, terms));
+  const retryAfterMs = msUntil(known, headroomOf(terms, cost), terms);
   return decision(name, isBlocked ? 'blocked' : 'limit', burst, remaining, retryAfterMs, resetMs);
 }
 

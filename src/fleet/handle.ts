@@ -30,7 +30,7 @@ export function allocateNode(clock: ClockHandle): NodeHandle {
 export function allocateQuota(node: NodeHandle, settings: QuotaSettings): QuotaHandle {
   const memory = new SharedArrayBuffer(QuotaBuffer.BYTES);
   stamp(memory, QuotaFormat.MAGIC);
-  new SharedPolicy(memory).write({ ...settings.limit, source: 'code' });
+  new SharedPolicy(memory, settings.algorithm).write({ ...settings.limit, source: 'code' });
   return Object.freeze({ ...settings, node, memory, plan: undefined });
 }
 

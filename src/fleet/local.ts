@@ -15,7 +15,7 @@ export class LocalDecisions {
 
   constructor(
     handle: QuotaHandle,
-    private readonly counters: Counters,
+    private readonly counters: Pick<Counters, 'count'>,
     private readonly restock: (key: Key, cost: number, plan: Terms | undefined) => void,
   ) {
     this.leases = new Leases(handle);

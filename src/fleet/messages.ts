@@ -1,9 +1,9 @@
 // What a thread and its reconciler say to each other. All of it survives a structured clone.
 
 import type { Limit } from '../algorithms/limit.js';
-import type { Terms, Usage } from '../algorithms/usage.js';
+import type { Terms } from '../algorithms/usage.js';
 import type { Key } from '../limiter/arguments.js';
-import type { Verb } from './global/protocol.js';
+import type { Reading, Verb } from './global/protocol.js';
 import type { Policy } from './policy.js';
 
 /** For a heartbeat, and so for an override. No decision waits for either. */
@@ -50,22 +50,21 @@ export const enum Outcome {
   BUSY,
 }
 
-/** The usage is that before the costs are taken. */
-export interface Answer extends Usage {
+/** The reading is that before the costs are taken. */
+export interface Answer extends Reading {
   readonly outcome: Outcome;
   readonly terms: Terms;
-  /** When tokens were withdrawn, by the holder's clock, and until when they may be used without cover, by this node's. */
-  readonly atUs: number;
+  /** Until when the tokens may be used without cover, by this node's clock. */
   readonly usableUntilUs: number;
   /** What kept the global bucket from answering. */
   readonly cause: string;
 }
 
-const NO_TERMS: Terms = { top: 0, bottom: 1, burst: 0 };
+const NO_TERMS: Terms = { algorithm: 'token-bucket', top: 0, bottom: 1, burst: 0 };
 
-export function bareAnswer(outcome: Outcome, cause = '', terms = NO_TERMS, usage?: Usage): Answer {
-  const { used = 0, part = 0, blockedUs = 0 } = usage ?? {};
-  return { outcome, terms, used, part, blockedUs, atUs: 0, usableUntilUs: Number.POSITIVE_INFINITY, cause };
+export function bareAnswer(outcome: Outcome, cause = '', terms = NO_TERMS, reading?: Reading): Answer {
+  const { used = 0, part = 0, blockedUs = 0, atUs = 0, entries } = reading ?? {};
+  return { outcome, terms, used, part, blockedUs, atUs, entries, usableUntilUs: Number.POSITIVE_INFINITY, cause };
 }
 
 /** An ask, with the way back to whoever waits for it. */

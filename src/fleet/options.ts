@@ -1,9 +1,18 @@
-import type { Limit } from '../algorithms/limit.js';
+import type { Algorithm, Limit } from '../algorithms/limit.js';
 import { type Duration, durationMs } from '../clock/duration.js';
 import { monotonicClock } from '../clock/monotonic.js';
 import type { Clock, ClockHandle } from '../clock/reader.js';
 import { invalid } from '../errors.js';
-import { checkClock, checkNames, LIMITER_OPTIONS, type LimiterOptions, parseOptions } from '../limiter/options.js';
+import { checkNames } from '../limiter/arguments.js';
+import { refuseOptions } from '../limiter/limits.js';
+import {
+  type AlgorithmOptions,
+  COMMON_OPTIONS,
+  type CommonOptions,
+  checkClock,
+  parseOptions,
+  START_OPTIONS,
+} from '../limiter/options.js';
 import type { RedisSetting } from './global/redis-connection.js';
 
 export interface BreakerOptions {
@@ -34,14 +43,16 @@ export interface ConnectOptions {
 
 export type OutageRule = 'share' | 'deny' | 'allow';
 
-export interface QuotaOptions extends Omit<LimiterOptions, 'name' | 'clock'> {
+export type QuotaOptions = AlgorithmOptions & FleetOptions;
+
+export interface FleetOptions extends CommonOptions {
   /** Nodes that declare the same name share its buckets. */
   name: string;
   /** Without the global bucket: each node enforces its share (the default), refuses all, or admits all. */
   onOutage?: OutageRule | undefined;
   /** The longest that a decision waits for the global bucket. Default 100 ms. */
   redisTimeout?: Duration | undefined;
-  /** How long leased tokens live, up to a second. 0 asks for every decision. Default 100 to 250 ms, from the limit. */
+  /** For a token bucket: how long leased tokens live, up to a second. 0 asks for every decision. Default 100 to 250 ms, from the limit. */
   lease?: Duration | undefined;
 }
 
@@ -61,16 +72,18 @@ export interface FleetSettings {
 
 export interface QuotaSettings {
   readonly name: string;
+  readonly algorithm: Algorithm;
   readonly limit: Limit;
   readonly maxKeys: number;
   readonly evicts: boolean;
+  readonly maxWaiters: number;
   readonly onOutage: OutageRule;
   readonly timeoutMs: number;
   readonly leaseMs: number | undefined;
 }
 
 const CONNECT_OPTIONS = ['redis', 'cluster', 'memory', 'clock', 'prefix', 'nodes', 'thread', 'breaker'];
-const QUOTA_OPTIONS = [...LIMITER_OPTIONS.filter((name) => name !== 'clock'), 'onOutage', 'redisTimeout', 'lease'];
+const QUOTA_OPTIONS = [...COMMON_OPTIONS, 'onOutage', 'redisTimeout', 'lease'];
 const OUTAGE_RULES = ['share', 'deny', 'allow'];
 
 /** A block must reach every node within a second, and stock is spent without asking. */
@@ -149,13 +162,17 @@ export function parseConnect(options: ConnectOptions): FleetSettings {
 export function parseQuota(options: QuotaOptions): QuotaSettings {
   if (Object(options).clock !== undefined)
     throw new TypeError('clock is not an option of a quota. Pass it to connect, with memory: true');
+  refuseOptions('quota', Object(options), START_OPTIONS, 'a fleet has no one start');
   checkNames(options, QUOTA_OPTIONS);
   const { onOutage = 'share', redisTimeout = 100, lease, ...rest } = options;
   if (rest.name === undefined) throw new TypeError('name is required: nodes that declare the same name share a quota');
-  const { name, limit, maxKeys, evicts } = parseOptions(rest);
+  const { name, algorithm, limit, maxKeys, evicts, maxWaiters } = parseOptions(rest);
   if (!OUTAGE_RULES.includes(onOutage)) throw invalid('onOutage', "'share', 'deny' or 'allow'", onOutage, 'string');
   const timeoutMs = durationMs('redisTimeout', redisTimeout);
   if (timeoutMs < 1) throw new RangeError(`redisTimeout must be 1 ms or more, but got ${timeoutMs} ms`);
-  const leaseMs = lease === undefined ? undefined : Math.min(durationMs('lease', lease), LONGEST_LEASE_MS);
-  return { name, limit, maxKeys, evicts, onOutage, timeoutMs, leaseMs };
+  const given = lease === undefined ? undefined : Math.min(durationMs('lease', lease), LONGEST_LEASE_MS);
+  const leaseMs = algorithm === 'token-bucket' ? given : 0;
+  if (leaseMs === 0 && given !== 0)
+    refuseOptions(algorithm, options, ['lease'], 'it asks the global bucket for each decision');
+  return { name, algorithm, limit, maxKeys, evicts, maxWaiters, onOutage, timeoutMs, leaseMs };
 }

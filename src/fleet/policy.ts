@@ -1,5 +1,5 @@
 import { PolicyPage, SOURCES } from '../../native-layout/quota.js';
-import type { Limit } from '../algorithms/limit.js';
+import type { Algorithm, Limit } from '../algorithms/limit.js';
 import { type Terms, toTerms } from '../algorithms/usage.js';
 
 export interface Policy extends Limit {
@@ -14,7 +14,10 @@ export class SharedPolicy {
   private policy!: Policy;
   private policyTerms!: Terms;
 
-  constructor(buffer: SharedArrayBuffer) {
+  constructor(
+    buffer: SharedArrayBuffer,
+    private readonly algorithm: Algorithm,
+  ) {
     this.revisions = new Int32Array(buffer, 0, PolicyPage.REVISION + 1);
     this.pages = new Float64Array(buffer, PolicyPage.OFFSET, 2 * PolicyPage.WORDS);
   }
@@ -50,6 +53,6 @@ export class SharedPolicy {
       burst: this.pages[page + PolicyPage.BURST]!,
       source: SOURCES[this.pages[page + PolicyPage.SOURCE]!]!,
     });
-    this.policyTerms = toTerms(this.policy);
+    this.policyTerms = toTerms(this.policy, this.algorithm);
   }
 }

@@ -1,12 +1,14 @@
 import { Counter } from '../../native-layout/control.js';
-import type { Limit } from '../algorithms/limit.js';
+import type { Algorithm, Limit } from '../algorithms/limit.js';
 import { type Terms, toTerms } from '../algorithms/usage.js';
 import { type Duration, durationMs } from '../clock/duration.js';
 import { show, withCode } from '../errors.js';
 import { checkKey, checkTokens, type Key } from '../limiter/arguments.js';
 import { Counters } from '../limiter/counters.js';
 import type { Decision } from '../limiter/decision.js';
-import { checkNames, LIMIT_OPTIONS, type LimitUpdate, parseUpdate } from '../limiter/options.js';
+import { type LimitUpdate, type PlanOptions, parseUpdate } from '../limiter/limits.js';
+import { Views } from '../limiter/views.js';
+import { parseWait, type WaitOptions } from '../limiter/waiting/waiter.js';
 import { Verb } from './global/protocol.js';
 import { checkHandle, type QuotaHandle } from './handle.js';
 import { type Leases, Miss } from './lease/leases.js';
@@ -15,15 +17,10 @@ import type { LocalDecisions } from './local.js';
 import { Want } from './messages.js';
 import { type Policy, SharedPolicy } from './policy.js';
 import { Requests } from './requests.js';
+import { QuietRequests, Teller } from './teller.js';
+import { Waits } from './waits.js';
 
-export interface PlanOptions {
-  rate: number;
-  /** Default: the quota's. */
-  per?: Duration | undefined;
-  burst: number;
-}
-
-/** Totals over all threads of this node, for `take` and `allowLocal`. */
+/** Totals over all threads of this node, for every call that asks for tokens. */
 export interface QuotaStats {
   allowed: number;
   denied: number;
@@ -35,16 +32,15 @@ export interface QuotaStats {
   noRoom: number;
 }
 
-const MOST_VIEWS = 1024;
-
 /** What a quota and its views share on one thread. */
 interface Parts {
   readonly declared: Terms;
   readonly shared: SharedPolicy;
   readonly counters: Counters;
   readonly requests: Requests;
-  /** Recent views by their burst, since a server asks for the same few with every request. */
-  readonly views: Map<number, Omit<PlanOptions, 'burst'> & { view: Quota }>;
+  quietRequests: QuietRequests | undefined;
+  readonly waits: Waits;
+  readonly views: Views<Quota>;
 }
 
 /** One thread's way into buckets that the whole fleet shares. */
@@ -56,6 +52,7 @@ export class Quota {
   private readonly counters: Counters;
   private readonly requests: Requests;
   private readonly plan: Terms | undefined;
+  private ownTeller: Teller | undefined = undefined;
 
   constructor(
     /** Pass this to a worker thread, and give it to `attachQuota` there. */
@@ -68,7 +65,19 @@ export class Quota {
     this.shared = parts.shared;
     this.counters = parts.counters;
     this.requests = parts.requests;
-    this.plan = handle.plan && toTerms(handle.plan);
+    this.plan = handle.plan && toTerms(handle.plan, handle.algorithm);
+  }
+
+  get algorithm(): Algorithm {
+    return this.handle.algorithm;
+  }
+
+  /** @internal */
+  get teller(): Teller {
+    const { handle, parts, shared } = this;
+    parts.quietRequests ??= new QuietRequests(handle, shared);
+    this.ownTeller ??= new Teller(handle, this.plan, shared, this.counters, parts.quietRequests);
+    return this.ownTeller;
   }
 
   /** The limit in force, and where it comes from. */
@@ -84,6 +93,17 @@ export class Quota {
       checkTokens('cost', cost);
       const made = this.local.take(key, cost, this.plan ?? this.shared.terms(), this.plan);
       return made === undefined ? this.requests.take(key, cost, this.plan) : Promise.resolve(made);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** Resolves once the tokens are the caller's. The callers of one thread are served in order. */
+  wait(key?: Key, cost = 1, options?: WaitOptions): Promise<void> {
+    try {
+      checkKey(key);
+      checkTokens('cost', cost);
+      return this.parts.waits.wait(this.teller, key, cost, parseWait(options));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -133,23 +153,12 @@ export class Quota {
 
   /** A view with another limit, for one customer's plan. It has the same name, buckets and stats. */
   withLimit(options: PlanOptions): Quota {
-    checkNames(options, LIMIT_OPTIONS);
-    const { rate, per, burst } = options;
-    const { views } = this.parts;
-    const known = views.get(burst);
-    if (known !== undefined && known.rate === rate && known.per === per) return known.view;
-    if (rate === undefined || burst === undefined)
-      throw new TypeError(`${rate === undefined ? 'rate' : 'burst'} is required in withLimit`);
-    const plan = parseUpdate({ rate, per, burst })(this.handle.limit);
-    const view = new Quota(Object.freeze({ ...this.handle, plan }), this.parts);
-    if (views.size === MOST_VIEWS) views.clear();
-    views.set(burst, { rate, per, view });
-    return view;
+    return this.parts.views.get(options, this.handle.limit.perMs);
   }
 
   /** Replaces the limit on every node. What is left out is as this node's code declares it. */
   async override(limit: LimitUpdate): Promise<void> {
-    return this.setOverride(parseUpdate(limit)(this.handle.limit));
+    return this.setOverride(parseUpdate(this.algorithm, limit)(this.handle.limit));
   }
 
   async clearOverride(): Promise<void> {
@@ -183,21 +192,23 @@ export class Quota {
     if (leases.claimAsk(0)) requests.restock(Want.LOCAL_STOCK, key, cost, plan);
   }
 
-  private change(want: Verb, key: Key, amount: number): Promise<void> {
+  private async change(want: Verb, key: Key, amount: number): Promise<void> {
     checkKey(key);
-    return this.requests.change(want, key, amount, this.plan);
+    await this.requests.change(want, key, amount, this.plan);
+    this.parts.waits.wake(key);
   }
 
-  private setOverride(limit: Limit | undefined): Promise<void> {
+  private async setOverride(limit: Limit | undefined): Promise<void> {
     if (this.plan !== undefined)
       throw new TypeError('A withLimit view keeps its own limit. Override the quota that it came from');
-    return this.requests.change(Want.OVERRIDE, undefined, 0, undefined, limit);
+    await this.requests.change(Want.OVERRIDE, undefined, 0, undefined, limit);
+    this.parts.waits.wakeAll();
   }
 
   private cannotLease(): Error {
     const message =
-      `Quota ${show(this.name)} never leases, so allowLocal could never admit. Leasing needs a lease above 0, a ` +
-      'burst of 50 or more, and a rate that refills 2 tokens within a lease. Use `await quota.take()`';
+      `Quota ${show(this.name)} never leases, so allowLocal could never admit. Leasing needs a token bucket, a lease ` +
+      'above 0, a burst of 50 or more, and a rate that refills 2 tokens within a lease. Use `await quota.take()`';
     return withCode('TOKENWELL_CANNOT_LEASE', new Error(message));
   }
 }
@@ -205,13 +216,17 @@ export class Quota {
 /** Joins the quota that a handle came from, in any thread of its process. */
 export function attachQuota(handle: QuotaHandle): Quota {
   checkHandle(handle);
-  const shared = new SharedPolicy(handle.memory);
-  const counters = new Counters(handle.memory);
-  return new Quota(handle, {
-    declared: toTerms(handle.limit),
+  const { memory, algorithm } = handle;
+  const shared = new SharedPolicy(memory, algorithm);
+  const counters = new Counters(memory);
+  const parts: Parts = {
+    declared: toTerms(handle.limit, algorithm),
     shared,
     counters,
     requests: new Requests(handle, shared, counters),
-    views: new Map(),
-  });
+    quietRequests: undefined,
+    waits: new Waits(handle.maxWaiters),
+    views: new Views(algorithm, (plan) => new Quota(Object.freeze({ ...handle, plan }), parts)),
+  };
+  return new Quota(handle, parts);
 }

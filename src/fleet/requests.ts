@@ -5,6 +5,7 @@ import { show, withCode } from '../errors.js';
 import type { Key } from '../limiter/arguments.js';
 import type { Counters } from '../limiter/counters.js';
 import type { Decision } from '../limiter/decision.js';
+import { Denial } from '../limiter/waiting/denial.js';
 import { decide, decideWithout } from './decisions.js';
 import { type Desk, deskOf } from './desk.js';
 import { Verb } from './global/protocol.js';
@@ -33,7 +34,7 @@ export class Requests implements Traveller {
   constructor(
     private readonly handle: QuotaHandle,
     private readonly policy: SharedPolicy,
-    private readonly counters: Counters,
+    private readonly counters: Pick<Counters, 'count'>,
   ) {
     this.desk = deskOf(handle.node);
     this.local = new LocalDecisions(handle, counters, (key, cost, plan) => this.restock(Want.STOCK, key, cost, plan));
@@ -63,7 +64,7 @@ export class Requests implements Traveller {
   }
 
   /** Rejects unless the global bucket confirms it. */
-  async change(want: Verb | Want, key: Key, amount: number, plan: Terms | undefined, limit?: Limit): Promise<void> {
+  async change(want: Verb | Want, key: Key, amount: number, plan: Terms | undefined, limit?: Limit): Promise<Answer> {
     const { desk, handle } = this;
     this.checkOpen();
     this.gathering.delete(key);
@@ -80,11 +81,8 @@ export class Requests implements Traveller {
         desk.waiters++;
       });
     }
-    if (answer.outcome === Outcome.EXACT) return;
-    if (answer.outcome === Outcome.NO_ROOM) {
-      const message = `Quota ${show(handle.name)} has no room to record this key: more than maxKeys are in use`;
-      throw withCode('TOKENWELL_TABLE_FULL', new Error(message));
-    }
+    if (answer.outcome === Outcome.EXACT) return answer;
+    if (answer.outcome === Outcome.NO_ROOM) throw Denial.noRoom(handle.name).toError();
     const message = `The global bucket of ${show(handle.name)} did not confirm the change, which it may still apply`;
     throw withCode('TOKENWELL_UNCONFIRMED', new Error(`${message}: ${answer.cause}`));
   }
@@ -111,7 +109,7 @@ export class Requests implements Traveller {
     this.desk.submit(ticket);
   }
 
-  giveBack({ key, plan }: Ask, tokens: number, withdrawnAtUs: number): void {
+  giveBack({ key, plan }: Pick<Ask, 'key' | 'plan'>, tokens: number, withdrawnAtUs: number): void {
     this.post({ ...this.ask(Verb.RETURN, key, plan, NO_COSTS, tokens), withdrawnAtUs });
   }
 

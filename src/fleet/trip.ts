@@ -66,7 +66,7 @@ export class Trip implements Ticket {
   afterthought(answer: Answer): void {
     if (answer.outcome !== Outcome.EXACT || this.ask.want !== Verb.TAKE) return;
     const usedBefore = answer.used;
-    grant(answer, this.ask.costs, answer.terms.burst);
+    grant(answer, this.ask.costs, answer.terms);
     if (answer.used > usedBefore) this.giveBack(answer.used - usedBefore, answer);
   }
 

@@ -1,7 +1,7 @@
 // Checks on what callers pass to the verbs. Those on the hot path stay small, and build their errors elsewhere.
 
 import { isUint8Array } from 'node:util/types';
-import { invalid } from '../errors.js';
+import { invalid, show } from '../errors.js';
 import { MAX_KEY_LENGTH } from '../table/hash.js';
 
 /** `undefined` is the limiter's one common bucket. */
@@ -29,6 +29,15 @@ function badTokens(argument: string, tokens: unknown): Error {
 
 export function checkTokens(argument: string, tokens: unknown): asserts tokens is number {
   if (!Number.isSafeInteger(tokens) || (tokens as number) < 0) throw badTokens(argument, tokens);
+}
+
+export function checkNames(options: unknown, known: readonly string[]): void {
+  if (typeof options !== 'object' || options === null || Array.isArray(options)) {
+    throw invalid('options', 'an object', options);
+  }
+  for (const name of Object.keys(options)) {
+    if (!known.includes(name)) throw new TypeError(`Unknown option ${show(name)}. The options are ${known.join(', ')}`);
+  }
 }
 
 /** Returns a copy of the keys, so that no getter of the caller's can run, or change them, once work has begun. */

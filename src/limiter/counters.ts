@@ -1,25 +1,15 @@
-import { threadId } from 'node:worker_threads';
-import { Counter, Header32, Lanes } from '../../native-layout/control.js';
+import { Counter, Lanes } from '../../native-layout/control.js';
+import { claimLane } from '../table/lanes.js';
 
 /** Totals over all threads since the limiter was made. */
 export interface Stats {
-  /** Decisions of `allow`, `allowMany`, `take` and `takeUpTo`. */
+  /** Of every call that asks for tokens. A wait counts when it ends, unless it was aborted. */
   allowed: number;
   denied: number;
   /** Buckets forgotten to make room for a new key. */
   evicted: number;
   /** Calls that found no room for a new key. */
   noRoom: number;
-}
-
-function claimLane(control: SharedArrayBuffer): number {
-  const owners = new Int32Array(control, Header32.LANE_OWNERS * 4, Lanes.OWN);
-  for (let lane = 0; lane < Lanes.OWN; lane++) {
-    // A lane keeps its owner for good, since nothing runs when a thread is killed. Attaching again finds the same one.
-    const owner = Atomics.compareExchange(owners, lane, 0, threadId + 1);
-    if (owner === 0 || owner === threadId + 1) return lane;
-  }
-  return Lanes.OWN + (threadId % Lanes.SHARED);
 }
 
 /** Each thread counts on a cache line of its own, so counting never makes threads contend. */

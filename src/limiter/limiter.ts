@@ -1,57 +1,69 @@
 import { Counter } from '../../native-layout/control.js';
-import type { Limit } from '../algorithms/limit.js';
+import type { Algorithm, Limit } from '../algorithms/limit.js';
 import { type Duration, durationMs, toNs } from '../clock/duration.js';
-import { ClockReader } from '../clock/reader.js';
-import { show, withCode } from '../errors.js';
-import { KeyHasher } from '../table/hash.js';
-import { BATCH, Lookup, Slot } from '../table/lookup.js';
-import { Room } from '../table/room.js';
-import { Slots } from '../table/slots.js';
-import { Table } from '../table/table.js';
-import { checkedBatch, checkKey, checkTokens, type Key } from './arguments.js';
-import { Bucket } from './bucket.js';
-import { Buckets, Refusal, Verdict } from './buckets.js';
-import { Counters, type Stats } from './counters.js';
-import { type Decision, decision } from './decision.js';
-import { allocate, type LimiterHandle, readHeader } from './handle.js';
-import { type LimiterOptions, type LimitUpdate, parseOptions, parseUpdate } from './options.js';
-import { Refill } from './refill.js';
-import { ScheduleStore } from './schedule-store.js';
-import { Updater } from './updater.js';
+import type { ClockReader } from '../clock/reader.js';
+import { BATCH, type Lookup, Slot } from '../table/lookup.js';
+import { checkedBatch, checkKey, checkNames, checkTokens, type Key } from './arguments.js';
+import type { ShortWay } from './bucket/short-way.js';
+import { Core } from './core.js';
+import type { Counters, Stats } from './counters.js';
+import { type Cursor, Under, Verdict } from './cursor.js';
+import type { Decision } from './decision.js';
+import { Gate } from './gate.js';
+import { allocate, type LimiterHandle } from './handle.js';
+import { type LimitUpdate, type PlanOptions, parseUpdate } from './limits.js';
+import { type LimiterOptions, parseOptions } from './options.js';
+import { Views } from './views.js';
+import { block } from './waiting/blocking.js';
+import { Denial } from './waiting/denial.js';
+import { announce, announceToAll, claim, hasLine } from './waiting/lounge.js';
+import { AT_ONCE, type Reservation, reserve } from './waiting/reservation.js';
+import { parseTimeout, parseWait, Waiter, type WaitOptions } from './waiting/waiter.js';
+import type { Counts } from './window/counts.js';
+
+const GRANTED = Promise.resolve();
 
 /** One thread's way into buckets that all threads share. */
 export class Limiter {
   readonly name: string;
-  /** Pass this to a worker thread, and give it to `attachLimiter` there. */
-  readonly handle: LimiterHandle;
+  /** @internal */
+  readonly gate: Gate;
   private readonly lookup: Lookup;
-  private readonly room: Room;
-  private readonly refill: Refill;
-  private readonly bucket: Bucket;
-  private readonly buckets: Buckets;
-  private readonly updater: Updater;
+  private readonly clock: ClockReader;
   private readonly counters: Counters;
+  /** A view has neither. */
+  private readonly bucketWay: ShortWay | undefined;
+  private readonly windowWay: Counts | undefined;
 
-  constructor(handle: LimiterHandle) {
-    const { levels, evicts, seed } = readHeader(handle);
-    const clock = new ClockReader(handle.clock);
-    const slots = new Slots(handle.table, handle.control, levels);
-    this.name = handle.name;
-    this.handle = handle;
-    this.counters = new Counters(handle.control);
-    this.refill = new Refill(new ScheduleStore(handle.control, clock), clock);
-    this.bucket = new Bucket(slots, this.refill, this.counters, evicts);
-    this.lookup = new Lookup(slots, new KeyHasher(seed));
-    this.room = new Room(slots, this.bucket);
-    const table = new Table(slots, this.lookup, this.room);
-    this.updater = new Updater(slots, this.refill, this.bucket);
-    this.buckets = new Buckets(table, slots, this.refill, this.bucket, this.updater, this.counters);
+  /** @internal */
+  constructor(
+    private readonly core: Core,
+    plan: Limit | undefined,
+    private readonly views: Views<Limiter>,
+  ) {
+    this.name = core.handle.name;
+    this.gate = new Gate(core, plan);
+    this.lookup = core.lookup;
+    this.clock = core.clock;
+    this.counters = core.counters;
+    this.bucketWay = plan === undefined ? core.bucketWay : undefined;
+    this.windowWay = plan === undefined ? core.windowWay : undefined;
   }
 
-  /** The limit in force. */
+  /** Pass this to a worker thread, and give it to `attachLimiter` there. */
+  get handle(): LimiterHandle {
+    const { handle } = this.core;
+    const { plan } = this.gate;
+    return plan === handle.plan ? handle : Object.freeze({ ...handle, plan });
+  }
+
+  get algorithm(): Algorithm {
+    return this.core.algorithm;
+  }
+
+  /** The limit in force. For a window, `rate` and `burst` are both its limit. */
   get limit(): Limit {
-    if (!this.refill.store.isLatest()) this.refill.reload();
-    const { rate, perMs, burst } = this.refill.schedule;
+    const { rate, perMs, burst } = this.gate.limit;
     return { rate, perMs, burst };
   }
 
@@ -59,7 +71,7 @@ export class Limiter {
   allow(key?: Key, cost = 1): boolean {
     checkKey(key);
     checkTokens('cost', cost);
-    return this.admit(this.lookup.find(key), cost, this.refill.clock.isRecent());
+    return this.record(this.admit(this.lookup.find(key), cost, this.clock.isRecent()));
   }
 
   /** `allow` on each key in order. Writes 1 or 0 for each into `out`, or into a new array, and returns that. */
@@ -67,13 +79,13 @@ export class Limiter {
     const list = checkedBatch(keys, out);
     const lookup = this.lookup;
     const results = out ?? new Uint8Array(list.length);
-    this.refill.refresh();
+    this.bucketWay?.refresh();
     for (let from = 0; from < list.length; from += BATCH) {
       const count = Math.min(BATCH, list.length - from);
       lookup.prepare(list, from, count);
       for (let i = 0; i < count; i++) {
         const slot = list[from + i] === undefined ? lookup.find(undefined) : lookup.findPrepared(i);
-        results[from + i] = this.admit(slot, 1, true) ? 1 : 0;
+        results[from + i] = this.record(this.admit(slot, 1, true)) ? 1 : 0;
       }
     }
     return results;
@@ -81,42 +93,71 @@ export class Limiter {
 
   /** Like `allow`, with the reason and the times that a response needs. */
   take(key?: Key, cost = 1): Decision {
-    this.select(key, 'cost', cost);
-    const taken = this.buckets.take(cost, cost);
-    if (this.record(taken >= 0)) return this.admission(cost, taken);
-    return taken === Refusal.NO_ROOM ? this.crowdedOut(Math.max(1, this.room.msUntilRoom())) : this.refusal(cost);
+    check(key, 'cost', cost);
+    const made = this.gate.take(key, cost);
+    this.record(made.allowed);
+    return made;
   }
 
   /** The decision that `take` would give, except that `remaining` is what is there now. Stores and counts nothing. */
   peek(key?: Key, cost = 1): Decision {
-    this.select(key, 'cost', cost);
-    this.buckets.open(false);
-    if (!this.buckets.holds(cost)) return this.refusal(cost);
-    const admission = this.admission(cost, 0);
-    const waitMs = this.bucket.slot === Slot.NONE && cost > 0 ? this.room.msUntilRoom() : 0;
-    return waitMs > 0 ? this.crowdedOut(waitMs) : admission;
+    check(key, 'cost', cost);
+    return this.gate.peek(key, cost);
   }
 
   /** Takes the tokens that are there, up to `max`, and returns how many. */
   takeUpTo(key: Key, max: number): number {
-    this.select(key, 'max', max);
-    const taken = this.buckets.take(Math.min(max, 1), max);
+    check(key, 'max', max);
+    this.lookup.find(key);
+    const taken = this.gate.takeSelected(Math.min(max, 1), max);
     return this.record(taken >= 0) && taken > 0 ? taken : 0;
+  }
+
+  /** Takes the tokens now, even if they are not there yet, and says how long to hold back. */
+  reserve(key?: Key, cost = 1): Reservation {
+    check(key, 'cost', cost);
+    return this.admitNow(key, cost) ? AT_ONCE : reserve(this.gate, key, cost);
+  }
+
+  /** Resolves once the tokens are the caller's. Callers are served in the order that they came, over all threads. */
+  wait(key?: Key, cost = 1, options?: WaitOptions): Promise<void> {
+    try {
+      check(key, 'cost', cost);
+      const { signal, timeoutMs } = parseWait(options);
+      if (!hasLine(this.core, key) && this.admitNow(key, cost)) return GRANTED;
+      const waiter = new Waiter(signal, this.gate);
+      waiter.seat = claim(this.gate, key, cost, timeoutMs, waiter);
+      return waiter.promise;
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** `wait` for a worker thread with nothing else to do. It holds the thread, and throws where `wait` rejects. */
+  waitSync(key: Key, cost: number, options: { timeout: Duration }): void {
+    check(key, 'cost', cost);
+    checkNames(options ?? {}, ['timeout']);
+    const timeout = options?.timeout;
+    if (timeout === undefined) throw new TypeError('timeout is required in waitSync, which nothing can abort');
+    const timeoutMs = parseTimeout(timeout);
+    if (this.admitNow(key, cost)) return;
+    const denial = block(this.gate, key, cost, timeoutMs);
+    if (!this.record(denial === undefined)) throw denial!.toError();
   }
 
   /** Gives tokens back, never above the burst. */
   refund(key: Key, n: number): void {
-    this.select(key, 'n', n);
-    this.buckets.change(false, (bucket) => bucket.used === 0 || bucket.add(-n));
+    check(key, 'n', n);
+    this.change(key, Under.PLAN_IF_ANY, false, (cursor) => cursor.refund(n));
   }
 
   /** Takes tokens even into debt, for a cost that is known only afterwards. */
   charge(key: Key, n: number): void {
-    this.select(key, 'n', n);
+    check(key, 'n', n);
     if (n === 0) return;
-    this.store((bucket) => {
-      if (n > Number.MAX_SAFE_INTEGER - bucket.used) throw new RangeError('n would put over 2^53 - 1 tokens in use');
-      return bucket.add(n);
+    this.change(key, Under.PLAN_IF_ANY, true, (cursor) => {
+      if (n > Number.MAX_SAFE_INTEGER - cursor.used) throw new RangeError('n would put over 2^53 - 1 tokens in use');
+      return cursor.add(n);
     });
   }
 
@@ -124,21 +165,30 @@ export class Limiter {
   block(key: Key, duration: Duration): void {
     checkKey(key);
     const durationNs = toNs(durationMs('duration', duration));
-    if (durationNs === 0n) return;
-    this.lookup.find(key);
-    this.store((bucket) => bucket.block(durationNs));
+    if (durationNs > 0n) this.change(key, Under.STORED, true, (cursor) => cursor.block(durationNs));
   }
 
   /** Makes the key as new: full, and not blocked. */
   reset(key?: Key): void {
     checkKey(key);
-    this.lookup.find(key);
-    this.buckets.change(false, (bucket) => bucket.reset());
+    this.change(key, Under.STORED, false, (cursor) => {
+      this.core.signals.noteReset();
+      return cursor.reset();
+    });
   }
 
   /** Changes the limit for all threads and keys. Tokens already used stay used. */
   update(update: LimitUpdate): void {
-    this.updater.update(parseUpdate(update));
+    const { core } = this;
+    if (this.gate.plan !== undefined)
+      throw new TypeError('update is not for a withLimit view, which keeps its own limit. Update its limiter');
+    core.cursor.update(parseUpdate(core.algorithm, update));
+    announceToAll(core);
+  }
+
+  /** A view with another limit, for one customer's plan. It has the same name, keys and stats. */
+  withLimit(options: PlanOptions): Limiter {
+    return this.views.get(options, this.core.cursor.ownLimit(true).perMs);
   }
 
   stats(): Stats {
@@ -147,20 +197,22 @@ export class Limiter {
 
   /** With `reuse`, an admission may rest on the last reading of the clock. A refusal or a new key never does. */
   private admit(slot: number, cost: number, reuse: boolean): boolean {
-    const buckets = this.buckets;
     if (slot !== Slot.UNKNOWN) {
-      if (reuse && this.refill.store.looksCurrent() && buckets.spend(slot, cost) === Verdict.ADMITTED)
-        return this.record(true);
-      const verdict = buckets.decide(slot, cost);
-      if (verdict !== Verdict.UNDECIDED) return this.record(verdict === Verdict.ADMITTED);
+      const { bucketWay } = this;
+      if (bucketWay !== undefined && reuse && bucketWay.spendUnread(slot, cost)) return true;
+      const verdict = bucketWay !== undefined ? bucketWay.decide(slot, cost) : this.decideWindow(slot, cost);
+      if (verdict !== Verdict.UNDECIDED) return verdict === Verdict.ADMITTED;
     }
-    return this.record(buckets.take(cost, cost) >= 0);
+    return this.gate.takeSelected(cost, cost) >= 0;
   }
 
-  private select(key: Key, argument: string, tokens: number): void {
-    checkKey(key);
-    checkTokens(argument, tokens);
-    this.lookup.find(key);
+  private decideWindow(slot: number, cost: number): Verdict {
+    return this.windowWay === undefined ? Verdict.UNDECIDED : this.windowWay.decide(slot, cost);
+  }
+
+  /** Counts only an admission, since the caller goes on to wait. */
+  private admitNow(key: Key, cost: number): boolean {
+    return this.admit(this.lookup.find(key), cost, this.clock.isRecent()) && this.record(true);
   }
 
   private record(allowed: boolean): boolean {
@@ -168,45 +220,30 @@ export class Limiter {
     return allowed;
   }
 
-  private store(write: (bucket: Bucket) => boolean): void {
-    if (this.buckets.change(true, write)) return;
-    const message = `Limiter ${show(this.name)} has no room to record this key: more than maxKeys are in use`;
-    throw withCode('TOKENWELL_TABLE_FULL', new Error(message));
-  }
-
-  private admission(cost: number, taken: number): Decision {
-    return this.decision('ok', this.refill.burst - this.bucket.used - taken, 0, this.bucket.msUntil(-cost));
-  }
-
-  private refusal(cost: number): Decision {
-    const { bucket } = this;
-    const burst = this.refill.burst;
-    const remaining = bucket.blocked ? 0 : Math.max(0, burst - bucket.used);
-    if (cost > burst || burst === 0)
-      return this.decision('cost', remaining, Number.POSITIVE_INFINITY, bucket.msUntil(0));
-    return this.decision(
-      bucket.blocked ? 'blocked' : 'limit',
-      remaining,
-      bucket.msUntil(burst - cost),
-      bucket.msUntil(0),
-    );
-  }
-
-  private crowdedOut(waitMs: number): Decision {
-    return this.decision('capacity', 0, waitMs, waitMs);
-  }
-
-  private decision(reason: Decision['reason'], remaining: number, retryAfterMs: number, resetMs: number): Decision {
-    return decision(this.name, reason, this.refill.burst, remaining, retryAfterMs, resetMs);
+  private change(key: Key, under: Under, insert: boolean, write: (cursor: Cursor) => boolean): void {
+    if (this.gate.change(key, under, insert, write)) announce(this.core, key);
+    else if (insert) throw Denial.noRoom(this.name).toError();
   }
 }
 
-/** Makes a limiter with memory of its own. */
-export function createLimiter(options: LimiterOptions): Limiter {
-  return new Limiter(allocate(parseOptions(options)));
+function check(key: Key, argument: string, tokens: number): void {
+  checkKey(key);
+  checkTokens(argument, tokens);
 }
 
 /** Joins the limiter that a handle came from, in any thread of its process. */
 export function attachLimiter(handle: LimiterHandle): Limiter {
-  return new Limiter(handle);
+  const core = new Core(handle);
+  const views: Views<Limiter> = new Views(core.algorithm, (plan) => new Limiter(core, plan, views));
+  return new Limiter(core, handle.plan, views);
+}
+
+/** Makes a limiter with memory of its own. */
+export function createLimiter(options: LimiterOptions): Limiter {
+  const settings = parseOptions(options);
+  const limiter = attachLimiter(allocate(settings));
+  // The common bucket always has a word, which must not be below the floor.
+  if (settings.start.initial < settings.limit.burst)
+    limiter.gate.change(undefined, Under.CALLER, false, (cursor) => cursor.add(0));
+  return limiter;
 }

@@ -1,9 +1,11 @@
 import { Header32, Header64 } from '../../native-layout/control.js';
-import { Change, SCHEDULE_RECORD } from '../../native-layout/records.js';
+import { Change, SCHEDULE_FIELDS } from '../../native-layout/records.js';
+import type { Charter } from '../algorithms/charter.js';
 import type { Limit } from '../algorithms/limit.js';
 import { firstSchedule, type Schedule, startChange, withChange } from '../algorithms/schedule.js';
 import type { ClockReader } from '../clock/reader.js';
-import { Heap } from '../table/heap.js';
+import { packFields, unpackFields } from '../table/fields.js';
+import type { Heap } from '../table/heap.js';
 
 /**
  * The schedule that all threads share. A change is published twice: first without a start time, and then with one,
@@ -13,22 +15,22 @@ import { Heap } from '../table/heap.js';
 export class ScheduleStore {
   private readonly header32: Int32Array;
   private readonly header64: BigInt64Array;
-  private readonly records: Heap<typeof SCHEDULE_RECORD>;
   /** As they were at the last `load`. */
-  private epoch = 0;
+  epoch = 0;
   private reference = 0n;
 
   constructor(
     control: SharedArrayBuffer,
-    private readonly clock: ClockReader,
+    private readonly heap: Heap,
+    readonly clock: ClockReader,
+    readonly charter: Charter,
   ) {
     this.header32 = new Int32Array(control, 0, Header32.EPOCH + 1);
     this.header64 = new BigInt64Array(control, 0, Header64.SCHEDULE + 1);
-    this.records = new Heap(control, SCHEDULE_RECORD);
   }
 
   initialize(limit: Limit): void {
-    this.publish(firstSchedule(limit, this.clock.nowNs(), this.clock.exact));
+    this.publish(firstSchedule(limit, this.charter));
   }
 
   load(): Schedule {
@@ -36,13 +38,14 @@ export class ScheduleStore {
       // The epoch is loaded first, so a change that this load misses leaves the epoch outdated.
       this.epoch = Atomics.load(this.header32, Header32.EPOCH);
       this.reference = Atomics.load(this.header64, Header64.SCHEDULE);
-      const schedule = this.records.read(Number(this.reference));
+      this.heap.read(Number(this.reference));
       // A record is whole only if it was still published after its last word was read.
-      if (Atomics.load(this.header64, Header64.SCHEDULE) !== this.reference) continue;
+      if (!this.swap(this.reference)) continue;
+      const schedule = unpackFields(SCHEDULE_FIELDS);
       if (schedule.change === Change.NONE) return schedule;
       // Raised before the start time is read: any time read under the old epoch is earlier than the start.
       Atomics.add(this.header32, Header32.EPOCH, 1);
-      this.publish(startChange(schedule, this.clock.nowNs(), this.clock.exact));
+      this.publish(startChange(schedule, this.clock.nowNs(), this.charter));
     }
   }
 
@@ -67,12 +70,15 @@ export class ScheduleStore {
   }
 
   private publish(schedule: Schedule): boolean {
-    const replaced = this.reference;
-    const reference = this.records.write(schedule);
+    const reference = this.heap.write(packFields(SCHEDULE_FIELDS, schedule));
     // Publishes every field at once.
-    const won = Atomics.compareExchange(this.header64, Header64.SCHEDULE, replaced, BigInt(reference)) === replaced;
-    const unused = won ? Number(replaced) : reference;
-    if (unused !== 0) this.records.free(unused);
+    const won = this.swap(BigInt(reference));
+    const unused = won ? Number(this.reference) : reference;
+    if (unused !== 0) this.heap.free(unused);
     return won;
+  }
+
+  private swap(reference: bigint): boolean {
+    return Atomics.compareExchange(this.header64, Header64.SCHEDULE, this.reference, reference) === this.reference;
   }
 }

@@ -1,7 +1,6 @@
-import { BUCKET_RECORD, type RecordOf } from '../../native-layout/records.js';
 import { Form, Half, Prelude, SlotOf, Word } from '../../native-layout/table.js';
 import { growTo } from './growth.js';
-import { Heap } from './heap.js';
+import type { Heap } from './heap.js';
 import type { Level } from './levels.js';
 import { keyHashHalves, seenWord, seenWordHalves } from './scratch.js';
 
@@ -10,8 +9,6 @@ const seenHalves = seenWordHalves;
 const hash = keyHashHalves;
 const keyWord = new BigInt64Array(1);
 const keyHalves = new Int32Array(keyWord.buffer);
-
-export type Spill = RecordOf<typeof BUCKET_RECORD>;
 
 export function joinHalves(high: number, low: number): number {
   return high * 2 ** 32 + (low >>> 0);
@@ -44,14 +41,12 @@ export class Slots {
   depth = 0;
   words: BigInt64Array;
   halves: Int32Array;
-  private readonly spills: Heap<typeof BUCKET_RECORD>;
 
   constructor(
     private readonly buffer: SharedArrayBuffer,
-    control: SharedArrayBuffer,
+    private readonly heap: Heap,
     readonly levels: readonly Level[],
   ) {
-    this.spills = new Heap(control, BUCKET_RECORD);
     this.words = new BigInt64Array(buffer, 0, Prelude.BYTES / 8);
     this.halves = new Int32Array(buffer, 0, Prelude.BYTES / 4);
     this.loadDepth();
@@ -147,10 +142,21 @@ export class Slots {
     return joinHalves(seenHalves[Half.HIGH]! & Word.PAYLOAD_MASK, seenHalves[Half.LOW]!);
   }
 
-  /** The record of a seen word that is spilled, or undefined if the slot has changed. */
-  readSpill(slot: number): Spill | undefined {
-    const spill = this.spills.read(this.payload());
-    return this.isUnchanged(slot) ? spill : undefined;
+  /** Copies the record of a seen word that is spilled, and returns its length. Only a write can confirm the copy. */
+  glanceAtRecord(): number {
+    return this.heap.read(this.payload());
+  }
+
+  /** The same, confirmed. 0 if the slot has changed. */
+  readRecord(slot: number): number {
+    const length = this.glanceAtRecord();
+    return this.confirm(slot) ? length : 0;
+  }
+
+  /** `isUnchanged` by a CAS that changes nothing, because a load would not keep plain reads of a record before it. */
+  confirm(slot: number): boolean {
+    const word = seen[0]!;
+    return Atomics.compareExchange(this.words, slot, word, word) === word;
   }
 
   /** Gives the slot's tenant a new state. */
@@ -158,10 +164,11 @@ export class Slots {
     return this.swap(slot, this.generation() | form, payload);
   }
 
-  writeSpill(slot: number, spill: Spill): boolean {
-    const reference = this.spills.write(spill);
+  /** The state is the first `length` of `recordFields`. */
+  writeRecord(slot: number, length: number): boolean {
+    const reference = this.heap.write(length);
     if (this.write(slot, Form.SPILLED, reference)) return true;
-    this.spills.free(reference);
+    this.heap.free(reference);
     return false;
   }
 
@@ -176,7 +183,7 @@ export class Slots {
     const word = toWord(tag | (payload / 2 ** 32), payload);
     // The generation is part of the word, so a CAS that was paused cannot land on the slot's next tenant.
     if (Atomics.compareExchange(this.words, slot, expected, word) !== expected) return false;
-    if (this.form() === Form.SPILLED) this.spills.free(this.payload());
+    if (this.form() === Form.SPILLED) this.heap.free(this.payload());
     seen[0] = word;
     return true;
   }

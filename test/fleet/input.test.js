@@ -53,6 +53,10 @@ test.each([
   [{ redisTimeout: 0 }, /redisTimeout must be/],
   [{ lease: '250' }, /lease has no unit/],
   [{ clock: manualClock() }, /Pass it to connect/],
+  [{ initial: 0 }, /initial is not an option of a quota/],
+  [{ warmUp: '1m' }, /warmUp is not an option of a quota/],
+  [{ algorithm: 'leaky-bucket', lease: 100 }, /lease is not an option of a leaky-bucket/],
+  [{ algorithm: 'fixed-window', limit: 5 }, /rate is not an option of a fixed-window/],
   [{ timeout: 5 }, /Unknown option 'timeout'/],
 ])('a quota with %j is refused', async (options, message) => {
   await expect(inMemory({ ...HOT, ...options })).rejects.toThrow(message);
@@ -75,7 +79,7 @@ test.each([
   ['block', ['k', '30'], /duration has no unit/],
   ['reset', [{}], /key must be/],
   ['override', [{ rate: Number.NaN }], /rate must be/],
-  ['override', [{ limit: 1 }], /Unknown option/],
+  ['override', [{ limit: 1 }], /limit is not an option of a token-bucket/],
 ])('%s(%j) rejects, and changes nothing', async (verb, args, message) => {
   const quota = await inMemory(slow(5));
   await expect(quota[verb](...args)).rejects.toThrow(message);

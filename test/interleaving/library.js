@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 
+const require = createRequire(import.meta.url);
 const source = (path) => fileURLToPath(new URL(`../../src/${path}`, import.meta.url));
 
 /** Bundles the library's own source, with any `[file, text, replacement]` edits. Returns a function that loads it. */
@@ -23,7 +24,11 @@ export async function compile(edits = []) {
   });
   return (globals) => {
     const module = {};
-    const scope = { ...globals, module, require: createRequire(import.meta.url) };
+    const scope = {
+      ...globals,
+      module,
+      require: (name) => (name === 'node:worker_threads' ? globals.workerThreads : require(name)),
+    };
     new Function(...Object.keys(scope), outputFiles[0].text)(...Object.values(scope));
     return module.exports;
   };

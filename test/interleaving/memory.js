@@ -4,6 +4,11 @@
 const VIEW = Symbol('view');
 const WRITES = new Set(['store', 'add', 'compareExchange']);
 
+function perform(operation, view, index, values) {
+  if (operation === 'put') return Reflect.set(view, index, values[0]);
+  return operation === 'plain' ? view[index] : Atomics[operation](view, index, ...values);
+}
+
 const merge = (a, b) => a.map((count, thread) => Math.max(count, b[thread]));
 
 export class Memory {
@@ -19,11 +24,18 @@ export class Memory {
   globals() {
     const atomic = (name) => [name, (view, index, ...values) => this.access(name, view[VIEW] ?? view, index, values)];
     return {
-      Atomics: Object.fromEntries(['load', ...WRITES].map(atomic)),
+      Atomics: Object.fromEntries(['load', ...WRITES].map(atomic).concat([['notify', () => 0]])),
+      workerThreads: this.workerThreads(),
       Int32Array: this.watched(Int32Array),
       BigInt64Array: this.watched(BigInt64Array),
+      Float64Array: this.watched(Float64Array),
       process: { hrtime: { bigint: () => this.access('load', this.systemTime, 0, []) } },
     };
+  }
+
+  /** Each thread has a lane of its own. */
+  workerThreads() {
+    return Object.defineProperty({}, 'threadId', { get: () => this.threadId ?? (this.thread?.id ?? -1) + 1 });
   }
 
   passSystemTime(ms) {
@@ -36,7 +48,9 @@ export class Memory {
         if (name === VIEW) return view;
         return Number.isNaN(+name) ? view[name] : this.access('plain', view, +name, []);
       },
-      set: (view, name, value) => Reflect.set(view, name, value),
+      // Records are doubles. The only other plain writes are counts, which no decision reads.
+      set: (view, name, value) =>
+        Type === Float64Array ? [this.access('put', view, +name, [value])] : Reflect.set(view, name, value),
     };
     return new Proxy(Type, {
       construct: (_, args) =>
@@ -46,7 +60,7 @@ export class Memory {
 
   access(operation, view, index, values) {
     const { thread } = this;
-    if (thread === undefined) return operation === 'plain' ? view[index] : Atomics[operation](view, index, ...values);
+    if (thread === undefined) return perform(operation, view, index, values);
     if (thread.isReplaying()) return thread.replay();
     if (!this.buffers.has(view.buffer)) this.buffers.set(view.buffer, this.buffers.size);
     const offset = view.byteOffset + index * view.BYTES_PER_ELEMENT;
@@ -56,12 +70,13 @@ export class Memory {
 
     // An atomic that reads a write synchronises with it. `known` counts each thread's writes that came before.
     const last = this.writes.findLast((write) => write.cell === cell);
-    if (last !== undefined && operation !== 'store') thread.known = merge(thread.known, last.known);
+    if (last !== undefined && operation !== 'store' && operation !== 'put')
+      thread.known = merge(thread.known, last.known);
     if (operation === 'load') return thread.record(view[index]);
 
     const word = new BigInt64Array(view.buffer, offset & ~7, 1);
     const before = word[0];
-    const result = Atomics[operation](view, index, ...values);
+    const result = perform(operation, view, index, values);
     if (operation !== 'compareExchange' || result === values[0]) {
       thread.known = thread.known.with(thread.id, thread.known[thread.id] + 1);
       this.writes.push({ cell, word, before, after: word[0], thread: thread.id, known: thread.known });

@@ -3,7 +3,8 @@
 const TABLE = 'table/table.ts';
 const ROOM = 'table/room.ts';
 const SLOTS = 'table/slots.ts';
-const BUCKETS = 'limiter/buckets.ts';
+const KEYS = 'limiter/keys.ts';
+const REFILL = 'limiter/bucket/refill.ts';
 const STORE = 'limiter/schedule-store.ts';
 
 export const SHORTCUTS = {
@@ -79,13 +80,13 @@ export const SHORTCUTS = {
   'the clock read before the load or claim': {
     scenario: 'a key loses its slot and starts afresh while time passes',
     edits: [
-      [BUCKETS, 'const slot = insert ?', 'refill.refresh(); const slot = insert ?'],
-      [BUCKETS, 'if (!refill.read()) continue;', ''],
+      [KEYS, 'const slot = insert ?', 'cursor.refill.refresh(); const slot = insert ?'],
+      ['limiter/bucket/cursor.ts', 'if (!refill.read()) return false;', ''],
     ],
   },
   "a refusal on a batch's old reading": {
     scenario: 'a batch holds a reading while time passes',
-    edits: [[BUCKETS, 'if (!this.refill.read()) return Verdict.UNDECIDED;', '']],
+    edits: [['limiter/bucket/short-way.ts', 'if (!this.refill.read()) return Verdict.UNDECIDED;', '']],
   },
   'claims that expire at once': {
     edits: [[ROOM, 'const CLAIM_MS = 10;', 'const CLAIM_MS = 0;']],
@@ -96,11 +97,11 @@ export const SHORTCUTS = {
     scenario: 'a caller is paused across a lower rate',
     edits: [
       [
-        'limiter/refill.ts',
+        REFILL,
         '    clock.read();\n    if (!this.store.isCurrent()) return this.reload();',
         'if (!this.store.isCurrent()) return this.reload(); clock.read();',
       ],
-      ['limiter/refill.ts', 'if (!this.store.isLatest()) return this.reload();', ''],
+      [REFILL, 'if (!this.store.isLatest()) return this.reload();', ''],
     ],
   },
   'a new rate that starts before it is published': {
@@ -109,16 +110,16 @@ export const SHORTCUTS = {
       [
         STORE,
         'this.publish(withChange(loaded, next, change));',
-        'this.publish(startChange(withChange(loaded, next, change), this.clock.nowNs(), true)) && Atomics.add(this.header32, Header32.EPOCH, 1) >= 0;',
+        'this.publish(startChange(withChange(loaded, next, change), this.clock.nowNs(), this.charter)) && Atomics.add(this.header32, Header32.EPOCH, 1) >= 0;',
       ],
     ],
   },
   'a claim left pending across two new frames': {
     scenario: 'callers are paused across two new frames',
-    edits: [['limiter/updater.ts', 'slots.form() === Form.VACANT ||', 'slots.form() <= Form.PENDING ||']],
+    edits: [['limiter/bucket/updater.ts', 'slots.form() === Form.VACANT ||', 'slots.form() <= Form.PENDING ||']],
   },
   'a record trusted without a second look at its slot': {
     scenario: 'a record is reused under its reader',
-    edits: [[SLOTS, 'return this.isUnchanged(slot) ? spill : undefined;', 'return spill;']],
+    edits: [[SLOTS, 'return this.confirm(slot) ? length : 0;', 'return length;']],
   },
 };

@@ -25,6 +25,12 @@ export class World {
     // A fixed seed gives each key the same home slot in every run.
     new Uint8Array(this.handle.control, Seed.OFFSET, Seed.BYTES).fill(1);
 
+    // Lanes are handed out now, so that no two states differ only in who got which.
+    for (const threadId of [0, 1, 2, 3, 4, undefined]) {
+      this.memory.threadId = threadId;
+      this.attach();
+    }
+
     const limiter = this.attach();
     this.model = new Model(limit);
     for (let i = 0; i < fillers; i++) limiter.charge(`filler${i}`, 1e6);

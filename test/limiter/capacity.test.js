@@ -88,8 +88,8 @@ test('ended blocks give their slots back even while other slots are vacant', () 
     limiter.block(key, 1);
     clock.advance(1);
   }
-  // The first level has 32,768 slots, and a record takes 48 bytes.
-  expect(limiter.handle.control.byteLength).toBeLessThan(2e6);
+  // The first level has 32,768 slots, and a record takes 64 bytes.
+  expect(limiter.handle.control.byteLength).toBeLessThan(2.5e6);
 });
 
 describe.each(['evict', 'refuse'])('whenFull: %s', (whenFull) => {

@@ -69,7 +69,7 @@ test.each([
   [{ burst: undefined }, TypeError, /burst is required.*burst \+ rate.*window/],
   [{ rate: undefined }, TypeError, /rate is required/],
   [{ maxkeys: 5 }, TypeError, /Unknown option 'maxkeys'.*maxKeys/],
-  [{ limit: 5 }, TypeError, /Unknown option 'limit'/],
+  [{ limit: 5 }, TypeError, /limit is not an option of a token-bucket/],
   [{ algorithm: 'tokenbucket' }, RangeError, /^algorithm/],
   [{ rate: '5' }, TypeError, /^rate/],
   [{ rate: -1 }, RangeError, /^rate/],

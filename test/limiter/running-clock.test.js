@@ -4,9 +4,8 @@
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
 import { Change } from '../../native-layout/records.js';
-import { ClockReader } from '../../src/clock/reader.js';
 import { createLimiter } from '../../src/index.js';
-import { ScheduleStore } from '../../src/limiter/schedule-store.js';
+import { Core } from '../../src/limiter/core.js';
 import { asOptions, key, limit, spread, update } from '../support/arbitraries.js';
 import { admitted, DAY, YEAR } from '../support/limiters.js';
 import { Model, Ratio } from '../support/model.js';
@@ -89,7 +88,7 @@ test('a caller who waits for retryAfterMs is admitted', () => {
 test('an update whose thread died before starting it is started by the next window', () => {
   const limiter = createLimiter({ rate: 0, burst: 5 });
   limiter.allow('k');
-  const dead = new ScheduleStore(limiter.handle.control, new ClockReader(limiter.handle.clock));
+  const dead = new Core(limiter.handle).store;
   expect(dead.propose(dead.load(), { rate: 0, perMs: 1000, burst: 2 }, Change.SAME_FRAME)).toBe(true);
   advanceMs(269);
   expect(admitted(limiter, 'k', 5)).toBe(1);

@@ -1,76 +1,22 @@
-import { elapse, grant, refill, type Terms, type Usage, usUntil } from '../../algorithms/usage.js';
+import { isWindow } from '../../algorithms/limit.js';
+import type { Terms } from '../../algorithms/usage.js';
+import { BUCKET_RULES } from './bucket-rules.js';
 import { type Order, type Receipt, Status, Verb } from './protocol.js';
+import type { Account, Rules } from './rules.js';
+import { WINDOW_RULES } from './window-rules.js';
 
 /** How many buckets each new key looks at for a full one, and how many more when there is no room. */
 const SWEEP = 2;
 const SEARCH = 64;
 const SWEEP_EACH_BEAT = 2000;
 
-interface Bucket extends Usage {
-  atUs: number;
-  terms: Terms;
-  isPlan: boolean;
-  /** When it was last seen full. Nothing withdrawn before that is still missing from it. */
-  wasFullUs: number;
+function rulesOf({ algorithm }: Terms): Rules {
+  return isWindow(algorithm) ? WINDOW_RULES : BUCKET_RULES;
 }
 
-function broughtForward(stored: Bucket | undefined, order: Order, nowUs: number): Bucket {
-  if (stored === undefined)
-    return { used: 0, part: 0, blockedUs: 0, atUs: nowUs, terms: order.terms, isPlan: order.isPlan, wasFullUs: nowUs };
-  // Whoever blocks a key, or settles up with it through the quota itself, may not know its plan.
-  const keeps = order.verb === Verb.BLOCK || (order.verb >= Verb.REFUND && stored.isPlan && !order.isPlan);
-  const { terms, isPlan } = keeps && usUntil(stored, 0, stored.terms) > nowUs - stored.atUs ? stored : order;
-  const bucket = { ...stored, atUs: nowUs, terms, isPlan };
-  let fromUs = stored.atUs;
-  if (stored.terms.top !== terms.top || stored.terms.bottom !== terms.bottom) {
-    const changeUs = order.sinceUs > 0 && !stored.isPlan ? Math.min(Math.max(order.sinceUs, fromUs), nowUs) : nowUs;
-    elapse(bucket, changeUs - fromUs, stored.terms);
-    bucket.part = (bucket.part * terms.bottom) / stored.terms.bottom;
-    fromUs = changeUs;
-  }
-  elapse(bucket, nowUs - fromUs, terms);
-  if (bucket.used === 0) bucket.wasFullUs = nowUs;
-  return bucket;
-}
-
-function take(bucket: Bucket, { terms, costs, amount, spared, reserve, coverUs }: Order): Receipt {
-  const { top, bottom, burst } = terms;
-  const { used, part, blockedUs, atUs } = bucket;
-  const grantsAll = grant(bucket, costs, burst);
-  const cover = (coverUs * top) / bottom;
-  const covers = coverUs > 0 && bucket.used > used;
-  // A stalled node must not drain the bucket for the others.
-  if (covers && cover > 1 && bucket.used + cover > burst / 2) {
-    bucket.used = used;
-    return { status: Status.UNCOVERED, used, part, blockedUs, stock: 0, atUs };
-  }
-  const rest = burst - bucket.used;
-  const stock = grantsAll ? Math.min(amount, rest - Math.floor(Math.min(spared * rest, reserve))) : 0;
-  bucket.used += stock;
-  if (covers) refill(bucket, -coverUs * top, bottom);
-  return { status: Status.DONE, used, part, blockedUs, stock, atUs };
-}
-
-function change(bucket: Bucket, order: Order): Receipt {
-  const { verb, amount } = order;
-  const { top, bottom } = bucket.terms;
-  if (verb === Verb.REFUND) bucket.used = Math.max(0, bucket.used - amount);
-  if (verb === Verb.CHARGE) bucket.used = Math.min(bucket.used + amount, Number.MAX_SAFE_INTEGER);
-  if (verb === Verb.BLOCK) bucket.blockedUs = Math.max(bucket.blockedUs, amount);
-  if (verb === Verb.RESET) bucket.used = bucket.blockedUs = 0;
-  if (verb === Verb.RETURN && order.withdrawnAtUs >= bucket.wasFullUs)
-    refill(bucket, Math.max(0, amount * bottom - Math.max(0, bucket.atUs - order.withdrawnAtUs) * top), bottom);
-  if (bucket.used === 0) bucket.part = 0;
-  return receiptFor(bucket, order);
-}
-
-function receiptFor({ used, part, blockedUs, atUs, terms }: Bucket, order: Order, status = Status.DONE): Receipt {
-  return { status, used, part: part * (order.terms.bottom / terms.bottom), blockedUs, stock: 0, atUs };
-}
-
-/** One quota's buckets in this thread's memory. It gives the answers that the script gives in Redis. */
+/** One quota's buckets in this thread's memory. */
 export class Ledger {
-  private readonly buckets = new Map<string, Bucket>();
+  private readonly buckets = new Map<string, Account>();
   private cursor = this.buckets.entries();
 
   constructor(
@@ -80,12 +26,13 @@ export class Ledger {
 
   apply(order: Order, nowUs: number): Receipt {
     const stored = this.buckets.get(order.bucket);
-    const bucket = broughtForward(stored, order, nowUs);
-    if (order.verb === Verb.PEEK) return receiptFor(bucket, order);
-    const receipt = order.verb === Verb.TAKE ? take(bucket, order) : change(bucket, order);
+    const rules = rulesOf(order.terms);
+    const bucket = rules.broughtForward(stored, order, nowUs);
+    const receipt = rules.apply(bucket, order);
+    if (order.verb === Verb.PEEK) return receipt;
     if (bucket.used === 0 && bucket.blockedUs === 0) this.buckets.delete(order.bucket);
     else if (stored !== undefined || this.makeRoom(nowUs)) this.buckets.set(order.bucket, bucket);
-    else return receiptFor(bucket, order, Status.NO_ROOM);
+    else return { ...receipt, status: Status.NO_ROOM, stock: 0 };
     return receipt;
   }
 
@@ -118,6 +65,7 @@ export class Ledger {
     }
     const [name, bucket] = next.value!;
     const { terms } = bucket;
-    if (usUntil(bucket, Math.floor(share * terms.burst), terms) <= nowUs - bucket.atUs) this.buckets.delete(name);
+    if (rulesOf(terms).usUntil(bucket, Math.floor(share * terms.burst)) <= nowUs - bucket.atUs)
+      this.buckets.delete(name);
   }
 }

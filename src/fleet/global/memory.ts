@@ -19,11 +19,14 @@ export class Holder {
   private readonly ledgers = new Map<string, Ledger>();
   private readonly nodes = new Map<string, { record: NodeRecord; untilUs: number }>();
   private readonly overrides = new Map<string, Standing>();
+  private readonly utcOffsetUs: number;
 
-  constructor(private readonly clock: ClockReader) {}
+  constructor(private readonly clock: ClockReader) {
+    this.utcOffsetUs = clock.utcOffsetUs();
+  }
 
   exchange(orders: readonly Order[]): Receipt[] {
-    const nowUs = this.clock.nowUs();
+    const nowUs = this.clock.nowUs() + this.utcOffsetUs;
     return orders.map((order) => {
       const { name, maxKeys, evicts } = order.quota;
       if (!this.ledgers.has(name)) this.ledgers.set(name, new Ledger(Math.min(maxKeys, MOST_KEYS), evicts));
@@ -32,7 +35,7 @@ export class Holder {
   }
 
   beat(node: string, { record, override }: Beat): Roster {
-    const nowUs = this.clock.nowUs();
+    const nowUs = this.clock.nowUs() + this.utcOffsetUs;
     if (record === null) this.nodes.delete(node);
     else if (record !== undefined) this.nodes.set(node, { record, untilUs: nowUs + NODE_LIFE_MS * 1000 });
     if (override !== undefined) {

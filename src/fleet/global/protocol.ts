@@ -1,6 +1,6 @@
 // What a reconciler and a holder of global buckets say to each other. All of it survives JSON.
 
-import type { Limit } from '../../algorithms/limit.js';
+import type { BucketAlgorithm, Limit, WindowAlgorithm } from '../../algorithms/limit.js';
 import type { Terms, Usage } from '../../algorithms/usage.js';
 
 export const enum Verb {
@@ -56,17 +56,23 @@ export const enum Status {
   UNCOVERED = 4,
 }
 
-/** The usage is that before a take, and after a change. */
-export interface Receipt extends Usage {
-  readonly status: Status;
-  readonly stock: number;
-  /** By the holder's clock. */
+/** A global bucket at one instant. */
+export interface Reading extends Usage {
+  /** By the holder's clock, which counts from 1970. */
   readonly atUs: number;
+  /** For a window: those of its `Tally`. */
+  entries?: readonly number[] | undefined;
 }
 
-export interface PublishedLimit extends Limit {
-  readonly algorithm: 'token-bucket';
+/** The reading is that before a take, and after a change. */
+export interface Receipt extends Reading {
+  readonly status: Status;
+  readonly stock: number;
 }
+
+export type PublishedLimit =
+  | (Limit & { readonly algorithm: BucketAlgorithm })
+  | { readonly algorithm: WindowAlgorithm; readonly limit: number; readonly perMs: number };
 
 /** What a node tells operators about itself. */
 export interface NodeRecord {

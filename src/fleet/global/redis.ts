@@ -4,7 +4,8 @@ import { withCode } from '../../errors.js';
 import { systemLoop } from '../loop.js';
 import type { Beat, GlobalBuckets, Order, Receipt, Roster, Standing } from './protocol.js';
 import { type Connection, connectionTo, type RedisSetting } from './redis-connection.js';
-import { BUCKETS_SCRIPT, FLEET_SCRIPT } from './scripts.js';
+import { FLEET_SCRIPT } from './scripts/fleet.js';
+import { ORDERS_SCRIPT } from './scripts/orders.js';
 import { decode, Encoder } from './wire.js';
 
 const FORMAT = 'v1';
@@ -29,7 +30,7 @@ function script(source: string): Script {
   return { source, sha: createHash('sha1').update(source).digest('hex') };
 }
 
-const BUCKETS = script(BUCKETS_SCRIPT);
+const ORDERS = script(ORDERS_SCRIPT);
 const FLEET = script(FLEET_SCRIPT);
 
 function parseStored(text: string | undefined): unknown {
@@ -181,7 +182,7 @@ export class RedisBuckets implements GlobalBuckets {
     const sentMs = systemLoop.nowMs();
     const keys = orders.map(({ bucket }) => this.prefix + bucket);
     const text = this.encoder.encode(id, orders, voidAfterUs(server, sentMs + timeoutMs));
-    const receipts = decode(await this.run<Buffer>(BUCKETS, server, keys, [text]), id, orders.length);
+    const receipts = decode(await this.run<Buffer>(ORDERS, server, keys, [text]), id, orders);
     this.accept(server, receipts?.[0]?.atUs, sentMs);
     return receipts!;
   }

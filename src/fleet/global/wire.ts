@@ -1,8 +1,10 @@
-// Orders and receipts as the buckets script takes and gives them.
+// Orders and receipts as their script takes and gives them.
 
 import { randomInt } from 'node:crypto';
+import { ALGORITHMS } from '../../../native-layout/control.js';
+import { isWindow } from '../../algorithms/limit.js';
 import { type Order, type Receipt, type Status, Verb } from './protocol.js';
-import { NEW_SETTINGS } from './scripts.js';
+import { NEW_SETTINGS } from './scripts/orders.js';
 
 const HEAD_BYTES = 16;
 const RECEIPT_BYTES = 40;
@@ -40,26 +42,30 @@ export class Encoder {
 
   private settings({ verb, terms, isPlan, sinceUs, amount, spared, reserve, coverUs, withdrawnAtUs }: Order): string {
     const serial = verb >= Verb.REFUND ? ++this.changes : 0;
-    const limit = [terms.top, terms.bottom, terms.burst, Number(isPlan), sinceUs];
+    const limit = [ALGORITHMS.indexOf(terms.algorithm), terms.top, terms.bottom, terms.burst, Number(isPlan), sinceUs];
     return `,${[NEW_SETTINGS, verb, ...limit, amount, spared, reserve, coverUs, withdrawnAtUs, serial].join()}`;
   }
 }
 
 /** Undefined unless this is the reply to that call. */
-export function decode(reply: Buffer | null, id: number, count: number): Receipt[] | undefined {
-  if (!Buffer.isBuffer(reply) || reply.length !== HEAD_BYTES + RECEIPT_BYTES * count || reply.readDoubleLE(0) !== id)
-    return undefined;
+export function decode(reply: Buffer | null, id: number, orders: readonly Order[]): Receipt[] | undefined {
+  let tail = HEAD_BYTES + RECEIPT_BYTES * orders.length;
+  if (!Buffer.isBuffer(reply) || reply.length < tail || reply.readDoubleLE(0) !== id) return undefined;
   const atUs = reply.readDoubleLE(8);
-  const receipts: Receipt[] = [];
-  for (let at = HEAD_BYTES; at < reply.length; at += RECEIPT_BYTES) {
-    receipts.push({
+  return orders.map(({ terms }, index) => {
+    const at = HEAD_BYTES + RECEIPT_BYTES * index;
+    // A window has no stock, and tells the length of its entries instead.
+    const last = reply.readDoubleLE(at + 32);
+    const entries: number[] | undefined = isWindow(terms.algorithm) ? [] : undefined;
+    for (; entries !== undefined && entries.length < last; tail += 8) entries.push(reply.readDoubleLE(tail));
+    return {
       status: reply.readDoubleLE(at) as Status,
       used: reply.readDoubleLE(at + 8),
       part: reply.readDoubleLE(at + 16),
       blockedUs: reply.readDoubleLE(at + 24),
-      stock: reply.readDoubleLE(at + 32),
+      stock: entries === undefined ? last : 0,
       atUs,
-    });
-  }
-  return receipts;
+      entries,
+    };
+  });
 }

@@ -22,7 +22,7 @@ interface Result extends Usage {
 
 function resultOf({ costs, terms }: Order, { used, part, blockedUs, stock }: Receipt): Result {
   const result = { used, part, blockedUs, refused: false };
-  result.refused = !grant(result, costs, terms.burst);
+  result.refused = !grant(result, costs, terms);
   result.used += stock;
   return result;
 }

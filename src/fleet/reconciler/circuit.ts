@@ -1,4 +1,5 @@
 import { type CircuitBreakerPolicy, CircuitState, ConsecutiveBreaker, circuitBreaker, handleAll } from 'cockatiel';
+import { isWindow } from '../../algorithms/limit.js';
 import type { Deadline, Deadlines } from '../deadlines.js';
 import { type GlobalBuckets, type Order, type Receipt, Verb } from '../global/protocol.js';
 import type { Loop } from '../loop.js';
@@ -10,6 +11,14 @@ const ORDERS_PER_CALL = 64;
 const ORDERS_IN_FLIGHT = 4096;
 /** Fewer with a short timeout. Redis works off this many in about a sixth of a millisecond. */
 const ORDERS_PER_MS = 41;
+/** An order on a window counts as this many, and one more for each so many entries that a log may have. */
+const WINDOW_ORDERS = 2;
+const ENTRIES_PER_ORDER = 8;
+
+function weightOf({ terms: { algorithm, burst } }: Order): number {
+  if (!isWindow(algorithm)) return 1;
+  return WINDOW_ORDERS + (algorithm === 'sliding-log' ? Math.floor(burst / ENTRIES_PER_ORDER) : 0);
+}
 
 /** An order, and what to do with its outcome. Exactly one of the last three is called. */
 export interface Job {
@@ -42,6 +51,7 @@ export class Circuit {
   error: Error | undefined = undefined;
   private breaker!: CircuitBreakerPolicy;
   private gathered: Job[] = [];
+  private gatheredWeight = 0;
   private readonly waiting = new Set<Batch>();
   private inFlight = 0;
   private failedOrder: Order | undefined = undefined;
@@ -73,13 +83,16 @@ export class Circuit {
   }
 
   add(job: Job): void {
-    if (this.gathered.push(job) === ORDERS_PER_CALL) this.flush();
+    this.gathered.push(job);
+    this.gatheredWeight += weightOf(job.order);
+    if (this.gatheredWeight >= ORDERS_PER_CALL) this.flush();
   }
 
   flush(): void {
     if (this.gathered.length === 0) return;
     const batch: Batch = { jobs: this.gathered, deadline: undefined };
     this.gathered = [];
+    this.gatheredWeight = 0;
     if (this.hasRoom || this.breaker.state !== CircuitState.Closed) {
       this.send(batch);
       return;
@@ -126,7 +139,8 @@ export class Circuit {
 
   private async call(orders: readonly Order[], keepsAlive: boolean): Promise<Receipt[]> {
     const { wiring, timeoutMs, breaker } = this;
-    this.inFlight += orders.length;
+    const weight = orders.reduce((sum, order) => sum + weightOf(order), 0);
+    this.inFlight += weight;
     try {
       const receipts = await breaker.execute(() =>
         wiring.deadlines.race(wiring.buckets.exchange(orders, timeoutMs), timeoutMs, keepsAlive),
@@ -140,7 +154,7 @@ export class Circuit {
       wiring.onFailure(this.error);
       throw error;
     } finally {
-      this.inFlight -= orders.length;
+      this.inFlight -= weight;
       for (const batch of this.waiting) {
         if (!this.hasRoom) break;
         this.waiting.delete(batch);

@@ -51,7 +51,8 @@ export class Heartbeat {
   }
 
   override(steward: Steward, limit: Limit | undefined): Promise<void> {
-    return this.beat({ override: { name: steward.capacity.name, limit: limit ? published(limit) : null } }, true);
+    const stored = limit ? published(steward.handle.algorithm, limit) : null;
+    return this.beat({ override: { name: steward.capacity.name, limit: stored } }, true);
   }
 
   /** Never rejects: a record that stays behind expires. */

@@ -1,8 +1,8 @@
 import { Counter } from '../../../native-layout/control.js';
-import type { Limit } from '../../algorithms/limit.js';
+import { type Algorithm, isWindow, type Limit } from '../../algorithms/limit.js';
 import { ClockReader } from '../../clock/reader.js';
 import { Counters } from '../../limiter/counters.js';
-import { parseLimit } from '../../limiter/options.js';
+import { parseLimit } from '../../limiter/limits.js';
 import { bucketName, escapeName } from '../global/names.js';
 import {
   type Capacity,
@@ -29,15 +29,17 @@ const RECOUNT_MS = 3000;
 /** So do nodes that start together, but sooner. */
 const FIRST_COUNT_MS = 400;
 
-export function published({ rate, perMs, burst }: Limit): PublishedLimit {
-  return { algorithm: 'token-bucket', rate, perMs, burst };
+export function published(algorithm: Algorithm, { rate, perMs, burst }: Limit): PublishedLimit {
+  return isWindow(algorithm) ? { algorithm, limit: burst, perMs } : { algorithm, rate, perMs, burst };
 }
 
-/** Undefined for none, and for one that this release cannot enforce. */
-function usable(stored: unknown, source: Policy['source']): Policy | undefined {
-  const { algorithm, rate, perMs, burst } = Object(stored) as PublishedLimit;
+/** Undefined for none, for one of another algorithm, and for one that this release cannot enforce. */
+function usable(stored: unknown, wanted: Algorithm, source: Policy['source']): Policy | undefined {
+  const { algorithm, rate, perMs, burst, limit } = Object(stored);
+  if (algorithm !== wanted) return undefined;
   try {
-    return algorithm === 'token-bucket' ? { ...parseLimit(rate, perMs, burst), source } : undefined;
+    const given = isWindow(wanted) ? { limit, per: perMs } : { rate, per: perMs, burst };
+    return { ...parseLimit(wanted, given, Number.NaN), source };
   } catch {
     return undefined;
   }
@@ -67,7 +69,7 @@ export class Steward {
     // A test on a manual clock expects each answer to the token, unless it asks for leases.
     this.stocker = new Stocker(handle, node.clock.kind !== 'manual' || leaseMs !== undefined, () => loop.random());
     this.fallback = new Fallback(handle, new ClockReader(node.clock));
-    this.policy = new SharedPolicy(memory);
+    this.policy = new SharedPolicy(memory, handle.algorithm);
     this.counters = new Counters(memory);
     this.nodes = nodes;
   }
@@ -82,7 +84,7 @@ export class Steward {
     if (isForStock && restock === undefined) return undefined;
     const order: Order = {
       quota: this.capacity,
-      bucket: bucketName(this.capacity.name, ask.key),
+      bucket: bucketName(this.capacity.name, terms.algorithm, ask.key),
       verb,
       terms,
       isPlan: ask.plan !== undefined,
@@ -100,7 +102,7 @@ export class Steward {
   describe(): NodeRecord['quotas'][number] {
     return {
       name: this.capacity.name,
-      ...published(this.handle.limit),
+      ...published(this.handle.algorithm, this.handle.limit),
       allowed: this.counters.total(Counter.ALLOWED),
       denied: this.counters.total(Counter.DENIED),
     };
@@ -109,8 +111,9 @@ export class Steward {
   /** Adopts what the fleet has stored for this quota. Returns the policy if it is a new one. */
   follow(standing: Standing | undefined): Policy | undefined {
     this.sinceUs = standing?.changedUs ?? 0;
-    const next = usable(standing?.override, 'override') ??
-      usable(standing?.file, 'file') ?? { ...this.handle.limit, source: 'code' };
+    const { algorithm } = this.handle;
+    const next = usable(standing?.override, algorithm, 'override') ??
+      usable(standing?.file, algorithm, 'file') ?? { ...this.handle.limit, source: 'code' };
     const { rate, perMs, burst, source } = this.policy.read();
     if (next.rate === rate && next.perMs === perMs && next.burst === burst && next.source === source) return undefined;
     this.policy.write(next);
@@ -144,10 +147,12 @@ class Errand implements Job {
 
   done(receipt: Receipt, sentUs: number): void {
     const { steward, order } = this;
-    const { status, used, part, blockedUs, atUs } = receipt;
+    const { status, used, part, blockedUs, atUs, entries } = receipt;
     const { terms } = order;
     const { leaseMs, timeoutMs } = steward.handle;
-    const usableUntilUs = sentUs + Math.max(lifeUs(terms, leaseMs), timeoutMs * 1000);
+    // The other algorithms count a call when the global bucket decides it, however late its caller hears of that.
+    const keepsUs = terms.algorithm === 'token-bucket' ? timeoutMs * 1000 : Number.POSITIVE_INFINITY;
+    const usableUntilUs = sentUs + Math.max(lifeUs(terms, leaseMs), keepsUs);
     if (status === Status.NO_ROOM) this.giveUp(bareAnswer(Outcome.NO_ROOM));
     else if (status === Status.EXPIRED) this.giveUp(bareAnswer(Outcome.AGAIN));
     else if (status === Status.OVERTAKEN) this.giveUp(bareAnswer(Outcome.BUSY, 'a later change overtook it'));
@@ -156,7 +161,17 @@ class Errand implements Job {
       steward.stocker.settle(this.ticket.ask, order, receipt, sentUs, this.isRestock);
       steward.fallback.learn(order.bucket, blockedUs);
       if (this.isAwaited)
-        this.ticket.answer({ outcome: Outcome.EXACT, terms, used, part, blockedUs, atUs, usableUntilUs, cause: '' });
+        this.ticket.answer({
+          outcome: Outcome.EXACT,
+          terms,
+          used,
+          part,
+          blockedUs,
+          atUs,
+          entries,
+          usableUntilUs,
+          cause: '',
+        });
     }
   }
 

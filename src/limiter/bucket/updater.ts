@@ -1,8 +1,8 @@
-import { Change } from '../../native-layout/records.js';
-import { Form, Prelude } from '../../native-layout/table.js';
-import { suits } from '../algorithms/frame.js';
-import type { Limit } from '../algorithms/limit.js';
-import type { Slots } from '../table/slots.js';
+import { Change } from '../../../native-layout/records.js';
+import { Form, Prelude } from '../../../native-layout/table.js';
+import { suits } from '../../algorithms/frame.js';
+import type { Limit } from '../../algorithms/limit.js';
+import type { Slots } from '../../table/slots.js';
 import type { Bucket } from './bucket.js';
 import type { Refill } from './refill.js';
 
@@ -60,6 +60,6 @@ export class Updater {
     const { slots, bucket } = this;
     const isFull = slots.form() >= Form.INLINE && slots.payload() <= previousNow && slot !== Prelude.COMMON_SLOT;
     if (isFull || slots.form() === Form.PENDING) return slots.turnOver(slot, Form.VACANT, 0);
-    return bucket.decode(slot) && bucket.add(0);
+    return bucket.rewrite(slot);
   }
 }

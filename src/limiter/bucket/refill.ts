@@ -1,12 +1,12 @@
-import { TOKEN } from '../../native-layout/records.js';
-import { Form, Half, Word } from '../../native-layout/table.js';
-import { type Fraction, larger, reduced } from '../algorithms/fraction.js';
-import { FRAME_STEPS } from '../algorithms/frame.js';
-import { type Schedule, unitsAt, unitsPerNs } from '../algorithms/schedule.js';
-import { NS_PER_MS } from '../clock/duration.js';
-import { type ClockReader, lastReading } from '../clock/reader.js';
-import { joinHalves } from '../table/slots.js';
-import type { ScheduleStore } from './schedule-store.js';
+import { TOKEN } from '../../../native-layout/records.js';
+import { Form, Half, Word } from '../../../native-layout/table.js';
+import { larger, reduced } from '../../algorithms/fraction.js';
+import { FRAME_STEPS } from '../../algorithms/frame.js';
+import { Course, type Schedule } from '../../algorithms/schedule.js';
+import { NS_PER_MS } from '../../clock/duration.js';
+import { type ClockReader, lastReading } from '../../clock/reader.js';
+import { joinHalves } from '../../table/slots.js';
+import type { ScheduleStore } from '../schedule-store.js';
 
 /** Indexes into `Refill.registers`: 64-bit integers that optimised code handles without allocating. */
 export const enum Register {
@@ -27,6 +27,8 @@ export const enum Register {
 
 // At up to 2¹⁰ steps a nanosecond, these keep the products within 63 bits, and the error under 2⁻²² of a step.
 const WINDOW_NS = 2n ** 28n;
+/** During a warm-up, a window keeps the rate of its start. */
+const WARM_WINDOW_NS = 2n ** 20n;
 const FRACTION_BITS = 24n;
 
 const time = lastReading;
@@ -44,7 +46,12 @@ export class Refill {
   readonly registers = new BigInt64Array(Register.COUNT);
   private readonly registerHalves = new Int32Array(this.registers.buffer);
   schedule!: Schedule;
-  speed!: Fraction;
+  course!: Course;
+  readonly clock: ClockReader;
+  /** No bucket is full before this reading. */
+  readonly floorUnits: bigint;
+  /** Whether the floor or the warm-up may still matter. Only wide arithmetic knows of them. */
+  isStarting = false;
   /** The form of the words that can be compared with `Register.NOW`: none if the reading falls between steps. */
   inlineForm: number = InlineForm.NONE;
   /** Whether the clock has run through the frame, which must then be renewed. */
@@ -59,10 +66,10 @@ export class Refill {
   /** The reading in units, if it is not a whole number of steps within the frame. */
   private unitsOffGrid = 0n;
 
-  constructor(
-    readonly store: ScheduleStore,
-    readonly clock: ClockReader,
-  ) {
+  constructor(readonly store: ScheduleStore) {
+    const { initial, firstBurst } = store.charter;
+    this.clock = store.clock;
+    this.floorUnits = BigInt(Math.max(0, firstBurst - initial)) * TOKEN;
     this.reload();
   }
 
@@ -91,21 +98,22 @@ export class Refill {
     const registers = this.registers;
     const schedule = this.store.load();
     this.schedule = schedule;
-    this.speed = unitsPerNs(schedule);
+    const { ramp, algorithm } = this.store.charter;
+    this.course = new Course(schedule, ramp);
     this.burst = schedule.burst;
     this.stepsPerToken = Number(TOKEN / schedule.step);
-    const pace = reduced(this.speed.top * NS_PER_MS, this.speed.bottom * schedule.step);
+    const { top, bottom } = this.course.speed;
+    const pace = reduced(top * ramp.fullSlope * NS_PER_MS, bottom * schedule.step);
     this.pace.steps = Number(pace.top);
     this.pace.ms = Number(pace.bottom);
 
-    const fitting = Math.min(this.burst, Math.floor(FRAME_STEPS / this.stepsPerToken));
-    this.burstFits = fitting === this.burst;
+    // To a cost of 1, a leaky bucket is a token bucket that holds one token.
+    const burst = algorithm === 'leaky-bucket' ? Math.min(this.burst, 1) : this.burst;
+    const fitting = Math.min(burst, Math.floor(FRAME_STEPS / this.stepsPerToken));
+    this.burstFits = fitting === burst;
     this.maxInlineCost = Math.min(fitting, 2 ** 30 - 1) | 0;
     registers[Register.STEPS_PER_TOKEN] = BigInt(this.stepsPerToken);
     registers[Register.CAPACITY] = BigInt(fitting * this.stepsPerToken);
-    const slope = (this.speed.top << (FRACTION_BITS + 32n)) / (this.speed.bottom * schedule.step);
-    registers[Register.SLOPE] = slope >> 32n;
-    registers[Register.SLOPE_FRACTION] = BigInt.asUintN(32, slope);
     registers[Register.WINDOW_END_NS] = 0n;
     this.inlineForm = InlineForm.NONE;
     return false;
@@ -133,22 +141,29 @@ export class Refill {
 
   private openWindow(): boolean {
     if (!this.store.isLatest()) return this.reload();
-    const { registers, schedule } = this;
+    const { registers, schedule, course } = this;
+    const { ramp } = this.store.charter;
     const nowNs = this.nowNs();
-    const lengthNs = this.clock.exact ? 1n : WINDOW_NS;
+    const isWarming = larger(nowNs - (nowNs % WINDOW_NS), schedule.startNs) < ramp.endNs;
+    const lengthNs = this.clock.exact ? 1n : isWarming ? WARM_WINDOW_NS : WINDOW_NS;
     const alignedNs = nowNs - (nowNs % lengthNs);
     const startNs = larger(alignedNs, schedule.startNs);
     const endNs = alignedNs + lengthNs;
-    const units = unitsAt(schedule, this.speed, startNs);
+    const units = course.unitsAt(startNs);
     const steps = (units - schedule.base) / schedule.step;
     const rest = (units - schedule.base) % schedule.step;
     registers[Register.WINDOW_START_NS] = startNs;
     registers[Register.WINDOW_END_NS] = endNs;
     registers[Register.WINDOW_STEPS] = steps;
     registers[Register.WINDOW_FRACTION] = (rest << FRACTION_BITS) / schedule.step;
+    const { top, bottom } = course.speed;
+    const slope = ((top * ramp.slopeAt(startNs)) << (FRACTION_BITS + 32n)) / (bottom * schedule.step);
+    registers[Register.SLOPE] = slope >> 32n;
+    registers[Register.SLOPE_FRACTION] = BigInt.asUintN(32, slope);
 
+    this.isStarting = startNs < ramp.endNs || units < this.floorUnits;
     this.unitsOffGrid = units;
-    this.exhausted = unitsAt(schedule, this.speed, endNs - 1n) >= schedule.base + BigInt(FRAME_STEPS) * schedule.step;
+    this.exhausted = course.unitsAt(endNs - 1n) >= schedule.base + BigInt(FRAME_STEPS) * schedule.step;
     // A running clock is read to the step. An exact one must fall on a step, now and at every whole ms from now.
     const onGrid = !this.clock.exact || (rest === 0n && this.pace.ms === 1);
     this.inlineForm = onGrid && !this.exhausted ? this.frameForm() : InlineForm.NONE;

@@ -1,0 +1,73 @@
+import { QueueField } from '../../native-layout/records.js';
+
+/**
+ * The queue of one bucket. Waiters are charged at once, into debt, and each holds a run of tickets, one for a token.
+ * A waiter's turn comes when the bucket owes no more than the tickets behind it, so a new rate or a refund moves all
+ * of them together, in every thread.
+ */
+export class Tickets {
+  /** The queue's number, or 0 if nobody waits. */
+  line = 0;
+  issued = 0;
+  /** The largest cost that has waited. */
+  largest = 0;
+  /** Tokens that are charged only when the block ends, since the bucket refills until then. */
+  held = 0;
+  /** Tickets given up while later ones rested on them, and the first of those. */
+  private holes = 0;
+  private holesFrom = 0;
+
+  clear(): void {
+    this.line = this.issued = this.largest = this.held = this.holes = this.holesFrom = 0;
+  }
+
+  unpack(fields: Float64Array, at: number): void {
+    this.line = fields[at + QueueField.LINE]!;
+    this.issued = fields[at + QueueField.ISSUED]!;
+    this.largest = fields[at + QueueField.LARGEST]!;
+    this.held = fields[at + QueueField.HELD]!;
+    this.holes = fields[at + QueueField.HOLES]!;
+    this.holesFrom = fields[at + QueueField.HOLES_FROM]!;
+  }
+
+  /** Returns the index after the last field, if there are any to write. */
+  pack(fields: Float64Array, at: number): number {
+    if (this.line === 0) return at;
+    fields[at + QueueField.LINE] = this.line;
+    fields[at + QueueField.ISSUED] = this.issued;
+    fields[at + QueueField.LARGEST] = this.largest;
+    fields[at + QueueField.HELD] = this.held;
+    fields[at + QueueField.HOLES] = this.holes;
+    fields[at + QueueField.HOLES_FROM] = this.holesFrom;
+    return at + QueueField.COUNT;
+  }
+
+  /** Puts tokens at the end of the queue. Returns how many of them to charge now. */
+  append(tokens: number, isBlocked: boolean): number {
+    this.issued += tokens;
+    if (!isBlocked) return tokens;
+    this.held += tokens;
+    return 0;
+  }
+
+  /**
+   * Gives up the tickets from `start` to `end`, while the last `waiting` tickets or fewer are not yet due. Returns how
+   * many tokens go back to the bucket: only those that no later ticket rests on.
+   */
+  giveUp(start: number, end: number, waiting: number): number {
+    const { issued } = this;
+    if (this.holesFrom < issued - waiting) this.holes = 0;
+    if (end === issued) this.issued = start;
+    else {
+      this.holesFrom = this.holes > 0 ? Math.min(this.holesFrom, start) : start;
+      this.holes += end - start;
+    }
+    if (this.holes > 0 && this.holes === this.issued - this.holesFrom) {
+      this.issued = this.holesFrom;
+      this.holes = 0;
+    }
+    const unheld = Math.min(this.held, issued - this.issued);
+    this.held -= unheld;
+    return issued - this.issued - unheld;
+  }
+}

@@ -1,0 +1,97 @@
+import { LONGEST_LOG } from '../../../algorithms/tally.js';
+import { Verb } from '../protocol.js';
+
+/**
+ * Lua that applies the order to a window, as window-rules.ts does. From `stored`, it sets the receipt's fields, `value` and
+ * `life`. The entries are `list`: each time, followed by its count.
+ */
+export const APPLY_TO_WINDOW = `
+local per, limit, plan, wasFull, list = newBottom, newBurst, isPlan, now, {}
+local periods = fades and 2 or 1
+
+local function stamp(time, length) return isLog and time or floor(time / length) * length end
+local function packed() return pack('<' .. rep('d', #list), unpack(list)) end
+
+-- Keeps the entries that still count at this time.
+local function prune(time, length)
+  local kept, size = {}, 0
+  for j = 1, #list, 2 do
+    if list[j + 1] > 0 and list[j] + periods * length > time then
+      size = size + 2
+      kept[size - 1], kept[size] = list[j], list[j + 1]
+    end
+  end
+  list = kept
+end
+
+local function inUse()
+  local used = 0
+  for j = 1, #list, 2 do
+    local left = list[j] + 2 * per - now
+    used = used + (left < per and math.ceil(list[j + 1] * left / per) or list[j + 1])
+  end
+  return used
+end
+
+local function add(tokens)
+  local time, last = stamp(now, per), #list
+  if tokens == 0 then return end
+  if list[last - 1] == time then list[last] = list[last] + tokens return end
+  list[last + 1], list[last + 2] = time, tokens
+  if last < ${2 * LONGEST_LOG} then return end
+  list[2], list[4] = 0, list[2] + list[4]
+  prune(now, per)
+end
+
+local function remove(tokens, oldest, newest)
+  for j = #list - 1, 1, -2 do
+    local removed = list[j] >= oldest and list[j] <= newest and min(tokens, list[j + 1]) or 0
+    list[j + 1], tokens = list[j + 1] - removed, tokens - removed
+  end
+  prune(now, per)
+end
+
+if stored and #stored >= 56 then
+  local from, oldBlocked, oldPer, oldLimit, flags, oldFull, size = unpackBytes('<ddddddd', stored)
+  local isWhole = size >= 0 and size <= ${LONGEST_LOG} and size % 1 == 0 and #stored >= 56 + 16 * size
+  -- Anything else under this name is no window, and is replaced.
+  if isWhole and flags >= 0 and flags < 256 and flags % 1 == 0 and oldPer >= 1 then
+    list = { unpackBytes('<' .. rep('dd', size), stored, 57) }
+    list[#list] = nil
+    -- After the clock has stepped back, time runs on from the new reading.
+    local reading = max(from, now)
+    prune(reading, oldPer)
+    blocked = max(0, oldBlocked - (reading - from))
+    if keepsLimit(flags % 2) and (#list > 0 or blocked > 0) then per, limit, plan = oldPer, oldLimit, flags % 2 end
+    if per ~= oldPer or reading ~= now then
+      for j = 1, #list, 2 do
+        local ahead = list[j] - stamp(reading, oldPer)
+        list[j] = stamp(now, per) + (isLog and ahead or ahead / oldPer * per)
+      end
+      prune(now, per)
+    end
+    if #list > 0 and oldFull < now then wasFull = oldFull end
+    readMarks(stored, 56 + 16 * size)
+  end
+end
+
+if verb >= ${Verb.REFUND} and beginChange() then
+  if verb == ${Verb.REFUND} then remove(amount, -math.huge, now) end
+  if verb == ${Verb.CHARGE} then add(min(amount, ${Number.MAX_SAFE_INTEGER} - inUse())) end
+  if verb == ${Verb.RESET} then list = {} end
+  if verb == ${Verb.RETURN} and withdrawnAt >= wasFull then remove(amount, stamp(withdrawnAt, per), stamp(withdrawnAt, per)) end
+end
+usedSeen, stock = inUse(), #list
+local entries = packed()
+tails[#tails + 1] = entries
+if verb == ${Verb.TAKE} and blocked == 0 then
+  local used = usedSeen
+  for cost = firstCost, lastCost do
+    if orders[cost] <= limit - used then used = used + orders[cost] end
+  end
+  add(used - usedSeen)
+  if used > usedSeen then entries = packed() end
+end
+value = pack('<ddddddd', now, blocked, per, limit, plan, wasFull, #list / 2) .. entries
+life = max(blocked, #list > 0 and list[#list - 1] + periods * per - now or 0)
+`;

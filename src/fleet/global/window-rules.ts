@@ -1,0 +1,64 @@
+import type { WindowAlgorithm } from '../../algorithms/limit.js';
+import { Tally } from '../../algorithms/tally.js';
+import { grant, type Terms } from '../../algorithms/usage.js';
+import { type Order, type Reading, type Receipt, Status, Verb } from './protocol.js';
+import { type Account, keepsLimit, newAccount, type Rules } from './rules.js';
+
+const tallies = new Map<string, Tally>();
+
+/** Good until the next call. */
+export function tallyOf({ entries = [], atUs }: Reading, { algorithm, bottom }: Terms, nowUs = atUs): Tally {
+  if (!tallies.has(algorithm)) tallies.set(algorithm, new Tally(algorithm as WindowAlgorithm));
+  return tallies.get(algorithm)!.load(bottom, nowUs, entries);
+}
+
+function settle(window: Account, tally: Tally): void {
+  window.entries = tally.entries();
+  window.used = tally.used();
+}
+
+function broughtForward(stored: Account | undefined, order: Order, exactUs: number): Account {
+  const nowUs = Math.floor(exactUs);
+  const window = newAccount(order, nowUs);
+  window.entries = [];
+  if (stored === undefined) return window;
+  const tally = tallyOf(stored, stored.terms, nowUs);
+  window.blockedUs = Math.max(0, stored.blockedUs - (nowUs - stored.atUs));
+  if (keepsLimit(stored, order) && (tally.size > 0 || window.blockedUs > 0)) {
+    window.terms = stored.terms;
+    window.isPlan = stored.isPlan;
+  }
+  if (window.terms.bottom !== stored.terms.bottom) tally.rebase(window.terms.bottom, nowUs);
+  if (tally.size > 0) window.wasFullUs = stored.wasFullUs;
+  settle(window, tally);
+  return window;
+}
+
+function change(window: Account, { verb, amount, withdrawnAtUs }: Order): void {
+  const tally = tallyOf(window, window.terms);
+  if (verb === Verb.REFUND) tally.refund(amount);
+  if (verb === Verb.CHARGE) tally.add(window.atUs, Math.min(amount, Number.MAX_SAFE_INTEGER - window.used));
+  if (verb === Verb.BLOCK) window.blockedUs = Math.max(window.blockedUs, amount);
+  if (verb === Verb.RESET) tally.size = window.blockedUs = 0;
+  if (verb === Verb.RETURN && withdrawnAtUs >= window.wasFullUs)
+    tally.remove(amount, tally.stamp(withdrawnAtUs), tally.stamp(withdrawnAtUs));
+  settle(window, tally);
+}
+
+function apply(window: Account, order: Order): Receipt {
+  if (order.verb >= Verb.REFUND) change(window, order);
+  const { used, blockedUs, atUs, entries, terms } = window;
+  if (order.verb === Verb.TAKE) {
+    grant(window, order.costs, terms);
+    const tally = tallyOf(window, terms);
+    tally.add(atUs, window.used - used);
+    settle(window, tally);
+  }
+  return { status: Status.DONE, used, part: 0, blockedUs, stock: 0, atUs, entries };
+}
+
+export const WINDOW_RULES: Rules = {
+  broughtForward,
+  apply,
+  usUntil: (window, used) => Math.max(window.blockedUs, tallyOf(window, window.terms).usUntil(used)),
+};

@@ -1,0 +1,82 @@
+import { Counter } from '../../native-layout/control.js';
+import type { Limit } from '../algorithms/limit.js';
+import type { Terms } from '../algorithms/usage.js';
+import type { Key } from '../limiter/arguments.js';
+import type { Counters } from '../limiter/counters.js';
+import type { Decision } from '../limiter/decision.js';
+import { Verb } from './global/protocol.js';
+import type { QuotaHandle } from './handle.js';
+import { type Answer, type Ask, Outcome } from './messages.js';
+import type { SharedPolicy } from './policy.js';
+import { Requests } from './requests.js';
+
+/** Requests that count nothing, and remember which decisions were the global bucket's, and when. */
+export class QuietRequests extends Requests {
+  readonly decidedAtUs = new WeakMap<Decision, number>();
+
+  constructor(handle: QuotaHandle, policy: SharedPolicy) {
+    super(handle, policy, { count() {} });
+  }
+
+  override conclude(ask: Ask, cost: number, answer: Answer, made: Decision): Decision {
+    if (answer.outcome === Outcome.EXACT) this.decidedAtUs.set(made, answer.atUs);
+    return super.conclude(ask, cost, answer, made);
+  }
+}
+
+/** A quota or a view, for the calls that take several steps: `wait` and `takeAll`. Only `count` counts. */
+export class Teller {
+  constructor(
+    readonly handle: QuotaHandle,
+    readonly plan: Terms | undefined,
+    private readonly policy: SharedPolicy,
+    private readonly counters: Counters,
+    private readonly requests: QuietRequests,
+  ) {}
+
+  get terms(): Terms {
+    return this.plan ?? this.policy.terms();
+  }
+
+  get limit(): Limit {
+    return this.handle.plan ?? this.policy.read();
+  }
+
+  /** Undefined if it needs a trip. */
+  takeLocally(key: Key, cost: number): Decision | undefined {
+    return this.requests.local.take(key, cost, this.terms, this.plan);
+  }
+
+  async take(key: Key, cost: number): Promise<Decision> {
+    return this.takeLocally(key, cost) ?? this.requests.take(key, cost, this.plan);
+  }
+
+  hasStock(key: Key, cost: number): boolean {
+    return this.requests.local.leases.spend(key, 0, this.terms) >= cost;
+  }
+
+  async peek(key: Key, cost: number): Promise<Decision> {
+    return this.requests.peek(key, cost, this.plan);
+  }
+
+  /** Resolves to the global bucket as the charge left it. */
+  charge(key: Key, cost: number): Promise<Answer> {
+    return this.requests.change(Verb.CHARGE, key, cost, this.plan);
+  }
+
+  /** For an admission that is not wanted. Tokens from stock, or from a share, are lost. */
+  giveBack(key: Key, cost: number, admission: Decision): void {
+    const atUs = this.requests.decidedAtUs.get(admission);
+    if (atUs !== undefined && cost > 0) this.requests.giveBack({ key, plan: this.plan }, cost, atUs);
+  }
+
+  /** With the decision that settled the call, if one did. */
+  count(allowed: boolean, made?: Decision): void {
+    const { counters } = this;
+    counters.count(allowed ? Counter.ALLOWED : Counter.DENIED);
+    if (made === undefined) return;
+    if (made.degraded) counters.count(Counter.DEGRADED);
+    else if (this.requests.decidedAtUs.has(made)) counters.count(Counter.WAITED);
+    if (made.reason === 'capacity') counters.count(Counter.NO_ROOM);
+  }
+}

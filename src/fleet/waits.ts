@@ -1,0 +1,59 @@
+import type { Key } from '../limiter/arguments.js';
+import { Turnstile } from '../limiter/waiting/turnstile.js';
+import { type Patience, Waiter } from '../limiter/waiting/waiter.js';
+import { Pursuit } from './pursuit.js';
+import type { Teller } from './teller.js';
+
+interface Queue {
+  readonly turnstile: Turnstile;
+  readonly pursuits: Set<Pursuit>;
+  /** Of the last to join, whose plan the key will be on. */
+  teller: Teller;
+}
+
+/** One thread's waiters on one quota and its views. */
+export class Waits {
+  waiters = 0;
+  private readonly queues = new Map<Key, Queue>();
+
+  constructor(readonly maxWaiters: number) {}
+
+  wait(teller: Teller, key: Key, cost: number, { signal, timeoutMs }: Patience): Promise<void> {
+    const known = this.queues.get(key);
+    const made = known === undefined ? teller.takeLocally(key, cost) : undefined;
+    if (made?.allowed) {
+      teller.count(true, made);
+      return Promise.resolve();
+    }
+    const queue = known ?? this.open(teller, key);
+    const pursuit = new Pursuit(teller, key, cost);
+    const waiter = new Waiter(signal, { count: (allowed) => teller.count(allowed, pursuit.made) });
+    queue.teller = teller;
+    waiter.seat = queue.turnstile.join(waiter, [cost], timeoutMs, (turn) => {
+      queue.pursuits.add(pursuit);
+      pursuit
+        .run(turn)
+        .catch((error) => turn.fail(error))
+        .finally(() => queue.pursuits.delete(pursuit));
+    });
+    return waiter.promise;
+  }
+
+  /** After this thread has changed a key. */
+  wake(key: Key): void {
+    for (const pursuit of this.queues.get(key)?.pursuits ?? []) pursuit.wake?.();
+  }
+
+  wakeAll(): void {
+    for (const key of this.queues.keys()) this.wake(key);
+  }
+
+  private open(teller: Teller, key: Key): Queue {
+    const { name, algorithm, node } = teller.handle;
+    const hurdle = { name, algorithm, limit: () => queue.teller.limit };
+    const turnstile = new Turnstile([hurdle], node.clock, this, () => this.queues.delete(key));
+    const queue: Queue = { turnstile, pursuits: new Set(), teller };
+    this.queues.set(key, queue);
+    return queue;
+  }
+}

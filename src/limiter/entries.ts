@@ -1,0 +1,56 @@
+// What `takeAll` and `waitAll` are asked for.
+
+import { invalid } from '../errors.js';
+import { checkKey, checkTokens, type Key } from './arguments.js';
+import type { Decision } from './decision.js';
+import type { Limiter } from './limiter.js';
+
+export type Entry<Subject = Limiter> = readonly [subject: Subject, key?: Key, cost?: number | undefined];
+
+export interface Demand<Source> {
+  readonly source: Source;
+  /** Of the memory that the source's keys are in. */
+  readonly id: string;
+  readonly key: Key;
+  cost: number;
+}
+
+export interface Sources<Source> {
+  /** Throws if the value is not one. */
+  of(subject: unknown, index: number): Source;
+  idOf(source: Source): string;
+  areAlike(a: Source, b: Source): boolean;
+}
+
+const MOST_ENTRIES = 100;
+
+/** Entries for the same key of the same limit become one. */
+export function parseEntries<Source>(entries: readonly Entry<unknown>[], sources: Sources<Source>): Demand<Source>[] {
+  if (!Array.isArray(entries)) throw invalid('entries', 'an array of [limiter, key, cost]', entries);
+  if (entries.length === 0 || entries.length > MOST_ENTRIES)
+    throw new RangeError(`entries must have 1 to ${MOST_ENTRIES} limits, but has ${entries.length}`);
+  const demands: Demand<Source>[] = [];
+  for (let i = 0; i < entries.length; i++) {
+    const entry = entries[i];
+    if (!Array.isArray(entry) || entry.length > 3) throw invalid(`entries[${i}]`, '[limiter, key, cost]', entry);
+    const [subject, key, cost = 1] = entry;
+    const source = sources.of(subject, i);
+    checkKey(key);
+    checkTokens('cost', cost);
+    const id = sources.idOf(source);
+    const same = demands.find((demand) => demand.key === key && demand.id === id);
+    if (same === undefined) demands.push({ source, id, key, cost });
+    else if (sources.areAlike(same.source, source)) same.cost += cost;
+    else
+      throw new TypeError(
+        `entries[${i}] has an earlier entry's key under another plan. A key is on one plan at a time`,
+      );
+  }
+  return demands;
+}
+
+/** The decision that speaks for both: a refusal, and of two the longer; otherwise the one with fewer remaining. */
+export function stricter(a: Decision, b: Decision): Decision {
+  if (a.allowed !== b.allowed) return a.allowed ? b : a;
+  return (a.allowed ? b.remaining < a.remaining : b.retryAfterMs > a.retryAfterMs) ? b : a;
+}

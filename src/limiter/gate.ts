@@ -1,0 +1,168 @@
+import { Counter } from '../../native-layout/control.js';
+import type { Limit } from '../algorithms/limit.js';
+import { type Terms, toTerms } from '../algorithms/usage.js';
+import { Slot } from '../table/lookup.js';
+import type { Key } from './arguments.js';
+import type { Core } from './core.js';
+import { type Booking, type Cursor, type Mark, Under } from './cursor.js';
+import { type Decision, decision } from './decision.js';
+import { Refusal } from './keys.js';
+import { Denial } from './waiting/denial.js';
+
+/** The work of the verbs under one limit: the limiter's own, or a plan. It checks no argument and counts nothing. */
+export class Gate {
+  readonly name: string;
+  private readonly terms: Terms | undefined;
+  private readonly cursor: Cursor;
+
+  constructor(
+    readonly core: Core,
+    readonly plan: Limit | undefined,
+  ) {
+    this.name = core.handle.name;
+    this.terms = plan && toTerms(plan, core.algorithm);
+    this.cursor = core.cursor;
+  }
+
+  get limit(): Limit {
+    return this.plan ?? this.cursor.ownLimit(true);
+  }
+
+  /** For two gates of one limiter. */
+  isLike({ plan }: Gate): boolean {
+    const own = this.plan;
+    return own === plan || (own?.rate === plan?.rate && own?.perMs === plan?.perMs && own?.burst === plan?.burst);
+  }
+
+  count(allowed: boolean): boolean {
+    this.core.counters.count(allowed ? Counter.ALLOWED : Counter.DENIED);
+    return allowed;
+  }
+
+  /** For the key that the lookup last selected. Returns how many tokens it took, or a `Refusal`. */
+  takeSelected(least: number, most: number): number {
+    this.aim(Under.CALLER);
+    return this.core.keys.take(least, most);
+  }
+
+  take(key: Key, cost: number): Decision {
+    this.core.lookup.find(key);
+    const taken = this.takeSelected(cost, cost);
+    if (taken >= 0) return this.admission(cost, this.cursor.remainingAfter(cost));
+    return taken === Refusal.NO_ROOM ? this.crowdedOut(Math.max(1, this.core.room.msUntilRoom())) : this.refusal(cost);
+  }
+
+  peek(key: Key, cost: number): Decision {
+    const cursor = this.open(key, Under.CALLER);
+    if (!cursor.holds(cost)) return this.refusal(cost);
+    const admission = this.admission(cost, cursor.available());
+    const waitMs = cursor.slot === Slot.NONE && cost > 0 ? this.core.room.msUntilRoom() : 0;
+    return waitMs > 0 ? this.crowdedOut(waitMs) : admission;
+  }
+
+  /** False if the key has no slot and gets none. */
+  change(key: Key, under: Under, insert: boolean, write: (cursor: Cursor) => boolean): boolean {
+    this.core.lookup.find(key);
+    this.aim(under);
+    return this.core.keys.change(insert, write);
+  }
+
+  /** Take this just before tokens that may have to go back. */
+  mark(): Mark {
+    const { clock, store, signals } = this.core;
+    return { atUs: clock.nowUs(), epoch: store.epoch, resets: signals.resets };
+  }
+
+  undo(key: Key, mark: Mark, tokens: number): void {
+    // After a reset, the tokens may be back already.
+    this.change(
+      key,
+      Under.STORED,
+      false,
+      (cursor) => this.core.signals.resets !== mark.resets || cursor.undo(mark, tokens),
+    );
+  }
+
+  /** Takes the tokens now, and returns nothing, or books them if they come within `timeoutMs`. */
+  book(key: Key, cost: number, timeoutMs: number, mayQueue: boolean): Booking | Denial | undefined {
+    const { cursor } = this;
+    const { keys, lookup } = this.core;
+    lookup.find(key);
+    this.aim(Under.CALLER);
+    // A new key gets a slot only once it is clear that it needs one.
+    for (let insert = false; ; insert = true) {
+      keys.open(insert);
+      const isThere = cursor.holds(cost);
+      if (isThere && cost === 0) return undefined;
+      const delayMs = isThere ? 0 : this.delayMs(cost);
+      const denial = isThere ? undefined : this.denial(cost, delayMs, timeoutMs, mayQueue);
+      if (denial !== undefined) return denial;
+      if (cursor.slot === Slot.NONE) {
+        if (insert) return Denial.noRoom(this.name);
+      } else if (isThere) {
+        if (cursor.add(cost)) return undefined;
+      } else {
+        const booking = cursor.book(cost, delayMs);
+        if (booking !== undefined) return booking;
+      }
+    }
+  }
+
+  /** The cursor then tells of the key, until this thread's next call on the limiter. */
+  open(key: Key, under: Under): Cursor {
+    this.core.lookup.find(key);
+    this.aim(under);
+    this.core.keys.open(false);
+    return this.cursor;
+  }
+
+  release(key: Key, booking: Booking, tokens: number): void {
+    if (tokens === 0) return;
+    this.change(key, Under.STORED, false, (cursor) => cursor.release(booking, tokens));
+    booking.tokens -= tokens;
+  }
+
+  dissolve(key: Key, booking: Booking): void {
+    this.change(key, Under.STORED, false, (cursor) => cursor.dissolve(booking));
+    this.core.signals.ring();
+  }
+
+  private aim(under: Under): void {
+    this.cursor.plan = this.terms;
+    this.cursor.under = under;
+  }
+
+  private isImpossible(cost: number): boolean {
+    return cost > this.cursor.limit || this.cursor.limit === 0;
+  }
+
+  private delayMs(cost: number): number {
+    return this.isImpossible(cost) ? Number.POSITIVE_INFINITY : this.cursor.delayMs(cost);
+  }
+
+  private denial(cost: number, delayMs: number, timeoutMs: number, mayQueue: boolean): Denial | undefined {
+    if (delayMs === Number.POSITIVE_INFINITY) return Denial.impossible(this.name, cost, this.cursor.limit);
+    if (delayMs > timeoutMs) return Denial.tooLate(this.name, delayMs);
+    return mayQueue && this.cursor.canQueue(cost) ? undefined : Denial.queueFull(this.name);
+  }
+
+  private admission(cost: number, remaining: number): Decision {
+    return this.decision('ok', remaining, 0, this.cursor.resetMs(cost));
+  }
+
+  private refusal(cost: number): Decision {
+    const { cursor } = this;
+    const isImpossible = this.isImpossible(cost);
+    const reason = isImpossible ? 'cost' : cursor.blocked ? 'blocked' : 'limit';
+    const retryAfterMs = isImpossible ? Number.POSITIVE_INFINITY : cursor.retryMs(cost);
+    return this.decision(reason, cursor.available(), retryAfterMs, cursor.resetMs(0));
+  }
+
+  private crowdedOut(waitMs: number): Decision {
+    return this.decision('capacity', 0, waitMs, waitMs);
+  }
+
+  private decision(reason: Decision['reason'], remaining: number, retryAfterMs: number, resetMs: number): Decision {
+    return decision(this.name, reason, this.cursor.limit, remaining, retryAfterMs, resetMs);
+  }
+}

@@ -1,0 +1,61 @@
+import { invalid } from '../errors.js';
+import type { Mark } from './cursor.js';
+import type { Decision } from './decision.js';
+import { type Demand, type Entry, parseEntries, type Sources, stricter } from './entries.js';
+import type { Gate } from './gate.js';
+import { Limiter } from './limiter.js';
+
+export const GATES: Sources<Gate> = {
+  of(subject, index) {
+    if (subject instanceof Limiter) return subject.gate;
+    if (typeof Object(subject).allowLocal !== 'function') throw invalid(`entries[${index}][0]`, 'a limiter', subject);
+    throw new TypeError(`entries[${index}][0] is a quota. The takeAll of 'tokenwell/fleet' takes those`);
+  },
+  idOf: (gate) => gate.core.id,
+  areAlike: (a, b) => a.isLike(b),
+};
+
+/** A decision, and the demand that it is about. */
+export interface Ruling {
+  readonly decision: Decision;
+  readonly demand: Demand<Gate>;
+}
+
+function joined(ruling: Ruling | undefined, demand: Demand<Gate>, decision: Decision): Ruling {
+  return ruling !== undefined && stricter(ruling.decision, decision) !== decision ? ruling : { decision, demand };
+}
+
+function peekEach(demands: readonly Demand<Gate>[]): Ruling {
+  let ruling: Ruling | undefined;
+  for (const demand of demands) ruling = joined(ruling, demand, demand.source.peek(demand.key, demand.cost));
+  return ruling!;
+}
+
+/** Takes from all or from none, and counts nothing. It looks first, so that only a race leaves anything to give back. */
+export function takeEach(demands: readonly Demand<Gate>[]): Ruling {
+  for (;;) {
+    const look = peekEach(demands);
+    if (!look.decision.allowed) return look;
+    const marks: Mark[] = [];
+    let ruling: Ruling | undefined;
+    for (const demand of demands) {
+      const mark = demand.source.mark();
+      ruling = joined(ruling, demand, demand.source.take(demand.key, demand.cost));
+      if (!ruling.decision.allowed) break;
+      marks.push(mark);
+    }
+    if (ruling!.decision.allowed) return ruling!;
+    for (const [i, mark] of marks.entries()) demands[i]!.source.undo(demands[i]!.key, mark, demands[i]!.cost);
+    // Two new keys may each find room that only one can have.
+    if (ruling!.decision.reason === 'capacity') return ruling!;
+  }
+}
+
+/** One decision for several limits: the longest retry if any refuses, and then nothing is charged; else the fewest remaining. */
+export function takeAll(entries: readonly Entry[]): Decision {
+  const demands = parseEntries(entries, GATES);
+  const { decision, demand } = takeEach(demands);
+  if (decision.allowed) for (const { source } of demands) source.count(true);
+  else demand.source.count(false);
+  return decision;
+}

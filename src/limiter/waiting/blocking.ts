@@ -1,0 +1,41 @@
+import { lastReadingUs } from '../../clock/reader.js';
+import type { Key } from '../arguments.js';
+import { type Booking, Due, NOISE_US, Under } from '../cursor.js';
+import type { Gate } from '../gate.js';
+import { Denial } from './denial.js';
+
+/** A thread can sleep on one word only, so it looks at a manual clock this often. */
+const MANUAL_POLL_MS = 1;
+
+/** Sleeps until the booking's turn. Otherwise gives it up, and returns why. */
+function sleepOn(gate: Gate, key: Key, booking: Booking, deadlineUs: number): Denial | Due.VOID | undefined {
+  const { signals, clock } = gate.core;
+  const cost = booking.tokens;
+  for (;;) {
+    const tone = signals.listen();
+    const cursor = gate.open(key, Under.STORED);
+    const dueMs = cursor.dueMs(booking, cost, cost);
+    if (dueMs === 0) return undefined;
+    if (dueMs > 0 && lastReadingUs() + dueMs * 1000 <= deadlineUs + NOISE_US) {
+      signals.sleepSync(tone, clock.exact ? MANUAL_POLL_MS : dueMs);
+      continue;
+    }
+    const denial = dueMs > 0 ? Denial.tooLate(gate.name, dueMs) : Denial.impossible(gate.name, cost, cursor.limit);
+    gate.release(key, booking, cost);
+    if (dueMs !== Due.VOID) return denial;
+    gate.dissolve(key, booking);
+    return Due.VOID;
+  }
+}
+
+/** Holds the thread until the tokens are its own, and returns nothing, or until it is clear that they will not be. */
+export function block(gate: Gate, key: Key, cost: number, timeoutMs: number): Denial | undefined {
+  let booked = gate.book(key, cost, timeoutMs, true);
+  const deadlineUs = lastReadingUs() + timeoutMs * 1000;
+  while (booked !== undefined && !(booked instanceof Denial)) {
+    const outcome = sleepOn(gate, key, booked, deadlineUs);
+    if (outcome !== Due.VOID) return outcome;
+    booked = gate.book(key, cost, (deadlineUs + NOISE_US - lastReadingUs()) / 1000, true);
+  }
+  return booked;
+}

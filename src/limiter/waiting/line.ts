@@ -1,0 +1,168 @@
+import { setImmediate } from 'node:timers';
+import { Node } from 'yallist';
+import { type Alarm, setAlarm } from '../../clock/alarm.js';
+import { lastReading, lastReadingUs } from '../../clock/reader.js';
+import type { Key } from '../arguments.js';
+import { type Booking, Due, NOISE_US, Under } from '../cursor.js';
+import type { Gate } from '../gate.js';
+import { Denial } from './denial.js';
+import { type Claim, type Place, Seating } from './seating.js';
+import type { Claimant, Seat } from './waiter.js';
+
+/** With more places than this, all who leave in one turn of the loop are made up for together. */
+const FEW_PLACES = 64;
+
+export interface LineOwner {
+  waiters: number;
+  /** The line is empty. */
+  close(key: Key, line: Line): void;
+}
+
+class LineSeat extends Node<Claim> implements Seat {
+  constructor(
+    private readonly line: Line,
+    claim: Claim,
+  ) {
+    super(claim);
+  }
+
+  leave(): void {
+    this.line.leave(this);
+  }
+}
+
+/** One thread's waiters on one key, in order. It has one alarm, for the first. */
+export class Line {
+  private readonly seating: Seating;
+  private alarm: Alarm | undefined = undefined;
+  private isReviewing = false;
+  private hasGaps = false;
+  /** No waiter's turn is later than it was, unless the limit has changed or the first one's has slipped. */
+  private epoch: number | undefined = undefined;
+  private first: Claim | undefined = undefined;
+  private firstDueUs = Number.NaN;
+
+  constructor(
+    private readonly key: Key,
+    private readonly owner: LineOwner,
+  ) {
+    this.seating = new Seating(key);
+  }
+
+  /** The claimant may be answered before this returns. */
+  add(claimant: Claimant, gate: Gate, cost: number, deadlineUs: number, booking: Booking): Seat {
+    const last = this.seating.claims.tail?.value;
+    const seat = new LineSeat(this, { claimant, gate, cost, deadlineUs, dueUs: booking.dueUs, place: undefined });
+    this.seating.add(seat, booking);
+    this.owner.waiters++;
+    this.epoch ??= gate.core.store.epoch;
+    // Another plan changes the pace of those before it too.
+    if (last === undefined || !last.gate.isLike(gate)) this.review();
+    return seat;
+  }
+
+  leave(node: Node<Claim>): void {
+    if (node.value.place === undefined) return;
+    const { seating, hasGaps } = this;
+    this.remove(node);
+    seating.trim();
+    if (seating.placeCount <= FEW_PLACES) this.review();
+    else if (!hasGaps) setImmediate(this.review);
+  }
+
+  /** Answers those whose turn has come or never will, and sets the alarm for the rest. */
+  readonly review = (): void => {
+    if (this.isReviewing) return;
+    this.isReviewing = true;
+    this.alarm?.cancel();
+    try {
+      while (this.step());
+    } finally {
+      this.isReviewing = false;
+    }
+  };
+
+  /** False once there is nothing more to do for now. */
+  private step(): boolean {
+    const { seating, key } = this;
+    if (this.hasGaps) seating.pack();
+    this.hasGaps = false;
+    const first = seating.claims.head?.value;
+    if (first === undefined) {
+      this.owner.close(key, this);
+      return false;
+    }
+    const { gate, cost, place } = first;
+    const dueMs = gate.open(key, Under.STORED).dueMs(place!.booking, cost, cost);
+    const dueUs = lastReadingUs() + dueMs * 1000;
+    const { epoch } = gate.core.store;
+    const hasSlipped = epoch !== this.epoch || (first === this.first && dueUs > this.firstDueUs + NOISE_US);
+    this.first = first;
+    this.firstDueUs = dueUs;
+    if (dueMs === 0) this.serve(first);
+    else if (dueMs === Due.VOID) this.rebook(place!);
+    else if (dueMs === Due.NEVER || hasSlipped) this.turnAway(epoch);
+    else {
+      this.alarm = setAlarm(gate.core.handle.clock, dueMs, this.review, true, lastReading[0]!);
+      return false;
+    }
+    return true;
+  }
+
+  private remove(node: Node<Claim>): void {
+    this.seating.remove(node);
+    this.owner.waiters--;
+    this.hasGaps = true;
+  }
+
+  private serve({ claimant, dueUs, place }: Claim): void {
+    const sinceUs = Math.min(dueUs, place!.booking.dueUs, lastReadingUs());
+    this.seating.serveFirst();
+    this.owner.waiters--;
+    claimant.grant(sinceUs);
+  }
+
+  /** Claimants are answered last, because one may join the line again. */
+  private rebook({ gate: firstGate, booking: voided }: Place): void {
+    const { seating, key } = this;
+    const nodes = seating.clear();
+    firstGate.dissolve(key, voided);
+    const answers: (() => void)[] = [];
+    for (const node of nodes) {
+      const { claimant, gate, cost, deadlineUs } = node.value;
+      const booked = gate.book(key, cost, (deadlineUs + NOISE_US - lastReadingUs()) / 1000, true);
+      const nowUs = lastReadingUs();
+      if (booked === undefined) answers.push(() => claimant.grant(nowUs));
+      else if (booked instanceof Denial) answers.push(() => claimant.deny(booked));
+      else seating.add(node, booked);
+    }
+    this.owner.waiters -= answers.length;
+    this.first = undefined;
+    for (const answer of answers) answer();
+  }
+
+  /** Denies those whose cost is now too large, or whose turn is now past their deadline. */
+  private turnAway(epoch: number): void {
+    const { claims } = this.seating;
+    const { gate, place: lastPlace, cost: lastCost } = claims.tail!.value;
+    const cursor = gate.open(this.key, Under.STORED);
+    const nowUs = lastReadingUs();
+    const lastMs = cursor.dueMs(lastPlace!.booking, lastPlace!.claimed, lastCost);
+    const safeFromUs = lastMs < 0 ? Number.POSITIVE_INFINITY : nowUs + lastMs * 1000;
+    const denials: [Node<Claim>, Denial][] = [];
+    for (let node = claims.head, place: Place | undefined, offset = 0; node !== undefined; node = node.next) {
+      const { cost, deadlineUs } = node.value;
+      if (node.value.place !== place) offset = 0;
+      place = node.value.place!;
+      const mayFail = cost > cursor.limit || cursor.limit === 0 || deadlineUs < safeFromUs;
+      const dueMs = mayFail ? cursor.dueMs(place.booking, offset + cost, cost) : 0;
+      if (dueMs === Due.NEVER) denials.push([node, Denial.impossible(gate.name, cost, cursor.limit)]);
+      else if (dueMs > 0 && nowUs + dueMs * 1000 > deadlineUs + NOISE_US)
+        denials.push([node, Denial.tooLate(gate.name, dueMs)]);
+      else offset += cost;
+    }
+    this.epoch = epoch;
+    for (const [node] of denials) this.remove(node);
+    for (const [node, denial] of denials) node.value.claimant.deny(denial);
+  }
+}

@@ -1,0 +1,198 @@
+import { Node, Yallist } from 'yallist';
+import type { Algorithm, Limit } from '../../algorithms/limit.js';
+import { type Alarm, setAlarm } from '../../clock/alarm.js';
+import { type ClockHandle, ClockReader } from '../../clock/reader.js';
+import { Denial } from './denial.js';
+import type { Seat, Waiter } from './waiter.js';
+
+/** Times are whole ms, so an estimate may be this much too long. */
+const GRACE_MS = 1;
+
+/** One of the limits that a turnstile's callers need. */
+export interface Hurdle {
+  readonly name: string;
+  readonly algorithm: Algorithm;
+  limit(): Limit;
+}
+
+/** The least time in which a limit can pass these tokens, the last `cost` of them in one call, if it has `atHand` now. */
+function leastMs(hurdle: Hurdle, tokens: number, cost: number, atHand: number | undefined): number {
+  const { rate, perMs, burst } = hurdle.limit();
+  const periods = Math.max(0, Math.floor((tokens - 1) / burst));
+  if (hurdle.algorithm === 'sliding-log') return periods * perMs;
+  if (hurdle.algorithm === 'fixed-window') return Math.max(0, periods - Number(atHand === undefined)) * perMs;
+  const missing = tokens - (hurdle.algorithm === 'leaky-bucket' ? cost : (atHand ?? burst));
+  return missing > 0 ? (missing * perMs) / rate : 0;
+}
+
+/** One caller at a turnstile. Once it has begun, its pursuit must end it, unless it leaves first. */
+export class Turn extends Node<Turn> implements Seat {
+  isOver = false;
+  /** How the pursuit is stopped. */
+  onLeave: (() => void) | undefined = undefined;
+  alarm: Alarm | undefined = undefined;
+
+  constructor(
+    private readonly turnstile: Turnstile,
+    readonly waiter: Waiter,
+    /** One for each hurdle. */
+    readonly costs: readonly number[],
+    readonly deadlineUs: number,
+    readonly pursue: (turn: Turn) => void,
+  ) {
+    super(undefined as never);
+    this.value = this;
+  }
+
+  get nowUs(): number {
+    return this.turnstile.clock.nowUs();
+  }
+
+  /** Of its timeout. */
+  get leftMs(): number {
+    return Math.max(0, (this.deadlineUs - this.nowUs) / 1000);
+  }
+
+  /** It must wait this long, for the tokens of this hurdle or, with -1, for something else. */
+  expect(delayMs: number, hurdle: number): void {
+    this.turnstile.expect(this, delayMs, hurdle);
+  }
+
+  /** Those behind it may begin together, for as long as their first costs add up to no more than `spare`. */
+  pass(spare: number): void {
+    this.turnstile.end(this, spare, () => this.waiter.grant());
+  }
+
+  deny(denial: Denial): void {
+    this.turnstile.end(this, 0, () => this.waiter.deny(denial));
+  }
+
+  fail(reason: unknown): void {
+    this.turnstile.end(this, 0, () => this.waiter.fail(reason));
+  }
+
+  leave(): void {
+    this.turnstile.end(this, 0, () => this.onLeave?.());
+  }
+}
+
+/**
+ * One thread's callers who cannot book their tokens ahead, in order. Only the first pursues them. Of the others, it
+ * turns away those who are sure to miss their deadline.
+ */
+export class Turnstile {
+  readonly clock: ClockReader;
+  private readonly behind = new Yallist<Turn>();
+  private pursuing = 0;
+  private isAdvancing = false;
+  private spare = 0;
+  /** The costs of all its turns, for each hurdle. */
+  private readonly totals: number[];
+  /** When the first caller expects to pass, and what its hurdle then has at hand. */
+  private forecast: { dueUs: number; hurdle: number; atHand: number } | undefined = undefined;
+
+  constructor(
+    private readonly hurdles: readonly Hurdle[],
+    private readonly clockHandle: ClockHandle,
+    /** Shared by the turnstiles that one bound applies to. */
+    private readonly crowd: { waiters: number; readonly maxWaiters: number },
+    private readonly onEmpty: () => void,
+  ) {
+    this.clock = new ClockReader(clockHandle);
+    this.totals = hurdles.map(() => 0);
+  }
+
+  /** The waiter may be answered before this returns. */
+  join(waiter: Waiter, costs: readonly number[], timeoutMs: number, pursue: (turn: Turn) => void): Seat {
+    const turn = new Turn(this, waiter, costs, this.clock.nowUs() + timeoutMs * 1000, pursue);
+    const isFirst = this.pursuing + this.behind.length === 0;
+    const isCrowded = !isFirst && this.crowd.waiters >= this.crowd.maxWaiters;
+    this.behind.pushNode(turn);
+    this.count(turn, 1);
+    if (isCrowded) turn.deny(Denial.queueFull(this.hurdles[0]!.name));
+    else if (!isFirst) this.judge(turn, this.totals);
+    this.advance();
+    return turn;
+  }
+
+  expect(first: Turn, delayMs: number, hurdle: number): void {
+    const isNews = this.forecast === undefined;
+    this.forecast = { dueUs: this.clock.nowUs() + delayMs * 1000, hurdle, atHand: first.costs[hurdle] ?? 0 };
+    if (!isNews) return;
+    let totals = first.costs;
+    for (const turn of [...this.behind]) {
+      const withTurn = totals.map((total, i) => total + turn.costs[i]!);
+      if (this.judge(turn, withTurn)) totals = withTurn;
+    }
+  }
+
+  end(turn: Turn, spare: number, answer: () => void): void {
+    if (turn.isOver) return;
+    turn.isOver = true;
+    turn.alarm?.cancel();
+    if (turn.list === undefined) this.pursuing--;
+    else this.behind.removeNode(turn);
+    this.count(turn, -1);
+    this.spare = spare;
+    answer();
+    this.advance();
+  }
+
+  private count({ costs }: Turn, sign: number): void {
+    this.crowd.waiters += sign;
+    for (let i = 0; i < costs.length; i++) this.totals[i]! += sign * costs[i]!;
+  }
+
+  /** In a loop, since a pursuit may end at once. */
+  private advance(): void {
+    if (this.isAdvancing || this.pursuing > 0) return;
+    this.isAdvancing = true;
+    try {
+      for (let turn = this.behind.head?.value; turn !== undefined; turn = this.behind.head?.value) {
+        this.spare -= turn.costs[0]!;
+        if (this.pursuing > 0 && this.spare < 0) break;
+        this.behind.removeNode(turn);
+        this.pursuing++;
+        turn.alarm?.cancel();
+        turn.pursue(turn);
+      }
+    } finally {
+      this.isAdvancing = false;
+    }
+    if (this.pursuing === 0) this.onEmpty();
+  }
+
+  /** `totals` are the costs up to and including this turn's. False if it is turned away. */
+  private judge(turn: Turn, totals: readonly number[]): boolean {
+    const denial = this.hurdles.reduce<Denial | undefined>(
+      (found, _, i) => found ?? this.denial(turn, i, totals[i]!),
+      undefined,
+    );
+    if (denial !== undefined) turn.deny(denial);
+    else if (this.forecast !== undefined && turn.deadlineUs < Number.POSITIVE_INFINITY) {
+      const expire = (): void => turn.deny(Denial.tooLate(this.hurdles[0]!.name, Math.max(1, this.forecastMs())));
+      turn.alarm = setAlarm(this.clockHandle, turn.leftMs + GRACE_MS, expire, false);
+    }
+    return denial === undefined;
+  }
+
+  private denial(turn: Turn, index: number, tokens: number): Denial | undefined {
+    const { forecast } = this;
+    const hurdle = this.hurdles[index]!;
+    const cost = turn.costs[index]!;
+    const { burst } = hurdle.limit();
+    if (cost > burst || burst === 0) return Denial.impossible(hurdle.name, cost, burst);
+    if (hurdle.algorithm === 'leaky-bucket' && tokens + Number(forecast !== undefined) > burst)
+      return Denial.queueFull(hurdle.name);
+    if (forecast === undefined || turn.deadlineUs === Number.POSITIVE_INFINITY) return undefined;
+    const delayMs =
+      forecast.hurdle === index
+        ? this.forecastMs() + leastMs(hurdle, tokens, cost, forecast.atHand)
+        : Math.max(this.forecastMs(), leastMs(hurdle, tokens, cost, undefined));
+    return delayMs > turn.leftMs + GRACE_MS ? Denial.tooLate(hurdle.name, delayMs) : undefined;
+  }
+
+  private forecastMs(): number {
+    return (this.forecast!.dueUs - this.clock.nowUs()) / 1000;
+  }
+}
