@@ -1,9 +1,6 @@
 // The heap: immutable records, each a list of doubles, for values that are wider than one word.
 
-/**
- * A record is a run of 1, 2, 4, ... blocks. Its first double is the number of those that follow or, in a free record,
- * the link of its free list.
- */
+/** A record is a run of 1, 2, 4, ... blocks: a head of one word, then its fields. */
 export const enum Block {
   WORDS = 8,
   BYTES = 64,
@@ -16,13 +13,23 @@ export const enum Block {
   MOST_FOR_SLOTS = 2 ** 26 - 2 * SPARE,
 }
 
-/** A reference is `stamp × BLOCKS + block + 1`, or 0 for none. The stamp rises each time the record is freed. */
-export const enum Reference {
-  BLOCKS = 2 ** 27,
-  RANGE = 2 ** 49,
+/** The 32-bit halves of a record's head. */
+export const enum RecordHead {
+  /** How many fields it has or, on a free list, the record below it. */
+  LENGTH = 0,
+  BELOW = 0,
+  /** Rises each time that it is freed. */
+  STAMP = 1,
 }
 
-/** The head of a free list is `change count (36) | block + 1 (28)`. */
+/** A reference is `stamp (22) | first block (27)`, or 0 for none. */
+export const enum Reference {
+  BLOCK_BITS = 27,
+  BLOCK_MASK = 2 ** BLOCK_BITS - 1,
+  STAMP_MASK = 2 ** 22 - 1,
+}
+
+/** The head of a free list is `change count (36) | first block (28)`. */
 export const enum FreeList {
   BLOCK_BITS = 28,
 }

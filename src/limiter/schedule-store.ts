@@ -1,5 +1,5 @@
 import { Header32, Header64 } from '../../native-layout/control.js';
-import { Change, SCHEDULE_FIELDS } from '../../native-layout/records.js';
+import { Change, Reference, SCHEDULE_FIELDS } from '../../native-layout/records.js';
 import type { Charter } from '../algorithms/charter.js';
 import type { Limit } from '../algorithms/limit.js';
 import { firstSchedule, type Schedule, startChange, withChange } from '../algorithms/schedule.js';
@@ -38,7 +38,7 @@ export class ScheduleStore {
       // The epoch is loaded first, so a change that this load misses leaves the epoch outdated.
       this.epoch = Atomics.load(this.header32, Header32.EPOCH);
       this.reference = Atomics.load(this.header64, Header64.SCHEDULE);
-      this.heap.read(Number(this.reference));
+      this.heap.read(this.loadedBlock());
       // A record is whole only if it was still published after its last word was read.
       if (!this.swap(this.reference)) continue;
       const schedule = unpackFields(SCHEDULE_FIELDS);
@@ -70,12 +70,16 @@ export class ScheduleStore {
   }
 
   private publish(schedule: Schedule): boolean {
-    const reference = this.heap.write(packFields(SCHEDULE_FIELDS, schedule));
+    const block = this.heap.write(packFields(SCHEDULE_FIELDS, schedule));
     // Publishes every field at once.
-    const won = this.swap(BigInt(reference));
-    const unused = won ? Number(this.reference) : reference;
+    const won = this.swap((BigInt(this.heap.stampOf(block)) << BigInt(Reference.BLOCK_BITS)) | BigInt(block));
+    const unused = won ? this.loadedBlock() : block;
     if (unused !== 0) this.heap.free(unused);
     return won;
+  }
+
+  private loadedBlock(): number {
+    return Number(this.reference) & Reference.BLOCK_MASK;
   }
 
   private swap(reference: bigint): boolean {

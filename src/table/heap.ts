@@ -1,5 +1,5 @@
 import { Control, Counter, Header32, Header64, Lanes } from '../../native-layout/control.js';
-import { Block, FreeList, Reference } from '../../native-layout/records.js';
+import { Block, FreeList, RecordHead, Reference } from '../../native-layout/records.js';
 import type { ErrorCode } from '../errors.js';
 import { growTo } from './growth.js';
 import { claimLane } from './lanes.js';
@@ -20,82 +20,87 @@ function sizeOf(length: number): number {
   return 32 - Math.clz32(length >> 3);
 }
 
-function blockOf(reference: number): number {
-  return reference & (Reference.BLOCKS - 1);
+/** The index of a record's first word. Blocks count from 1. */
+function wordOf(block: number): number {
+  return (Control.HEAP_OFFSET / 8 - Block.WORDS + Math.imul(block, Block.WORDS)) | 0;
 }
 
 /**
- * Immutable records. A writer fills a record that it alone holds, publishes the reference with one CAS, and frees the
- * record that it replaced. A thread killed in between costs the heap one record, and nothing else.
+ * Immutable records, each known by its first block. A writer fills a record that it alone holds, publishes its block and
+ * stamp with one CAS, and frees the record that it replaced. A thread killed in between costs the heap one record, and
+ * nothing else.
  */
 export class Heap {
-  private readonly header32: Int32Array;
   private readonly heads: BigUint64Array;
-  private words: Float64Array;
+  /** Two views of the buffer, which reach to the end of every record that this thread has met. */
+  private words!: Float64Array;
+  private halves!: Int32Array;
   /** Where this thread keeps the record that it freed last, which spares the next write the free list. 0 for nowhere. */
   private readonly spareAt: number;
 
   constructor(private readonly buffer: SharedArrayBuffer) {
     const lane = claimLane(buffer);
-    this.header32 = new Int32Array(buffer, 0, Header32.HEAP_TOP + 1);
     this.heads = new BigUint64Array(buffer, 8 * Header64.FREE_LISTS, Block.SIZES);
-    this.words = this.view();
-    this.spareAt = lane < Lanes.OWN ? Lanes.OFFSET / 8 + lane * Lanes.WORDS + Counter.SPARE_RECORD : 0;
+    this.spareAt = lane < Lanes.OWN ? Lanes.OFFSET / 4 + 2 * (lane * Lanes.WORDS + Counter.SPARE_RECORD) : 0;
+    this.map();
   }
 
-  /** Returns the reference to a new record of the first `length` of `recordFields`. */
+  /** Returns a new record of the first `length` of `recordFields`. */
   write(length: number): number {
     const size = sizeOf(length);
-    const reference = this.takeSpare(size) || this.reuse(size) || this.extend(size);
-    const at = this.locate(reference, length);
+    const block = this.takeSpare(size) || this.reuse(size) || this.extend(size);
+    const at = this.locate(block, length);
     const words = this.words;
-    words[at] = length;
+    this.halves[(at << 1) | RecordHead.LENGTH] = length;
     for (let i = 0; i < length; i++) words[at + 1 + i] = fields[i]!;
-    return reference;
+    return block;
+  }
+
+  /** Of a record that this thread has just written. */
+  stampOf(block: number): number {
+    return this.halves[(wordOf(block) << 1) | RecordHead.STAMP]!;
   }
 
   /**
    * Copies a record to `recordFields` and returns its length. Both hold only if the reference is still published
    * afterwards: the record may have been reused.
    */
-  read(reference: number): number {
-    const length = this.lengthOf(reference);
-    const at = this.locate(reference, length) + 1;
+  read(block: number): number {
+    const length = this.lengthOf(block);
+    const at = wordOf(block) + 1;
+    if (length >= Block.WORDS) this.locate(block, length);
     const words = this.words;
     for (let i = 0; i < length; i++) fields[i] = words[at + i]!;
     return length;
   }
 
   /** Only for the thread whose CAS unpublished the record, or failed to publish it. */
-  free(reference: number): void {
-    const { spareAt } = this;
-    const stamped = reference + Reference.BLOCKS;
-    const next = stamped < Reference.RANGE ? stamped : stamped - Reference.RANGE;
-    const surplus = spareAt === 0 ? next : this.words[spareAt]!;
-    if (spareAt !== 0) this.words[spareAt] = next;
+  free(block: number): void {
+    const stampAt = (this.locate(block, 0) << 1) | RecordHead.STAMP;
+    const { spareAt, halves } = this;
+    halves[stampAt] = (halves[stampAt]! + 1) & Reference.STAMP_MASK;
+    const surplus = spareAt === 0 ? block : halves[spareAt]!;
+    if (spareAt !== 0) halves[spareAt] = block;
     if (surplus !== 0) this.enlist(surplus);
   }
 
-  private lengthOf(reference: number): number {
-    const at = this.locate(reference, 0);
-    return this.words[at]! & Block.MOST_FIELDS;
+  private lengthOf(block: number): number {
+    const at = this.locate(block, 0);
+    return this.halves[(at << 1) | RecordHead.LENGTH]! & Block.MOST_FIELDS;
   }
 
   private takeSpare(size: number): number {
-    const spare = this.spareAt === 0 ? 0 : this.words[this.spareAt]!;
+    const spare = this.spareAt === 0 ? 0 : this.halves[this.spareAt]!;
     if (spare === 0 || sizeOf(this.lengthOf(spare)) !== size) return 0;
-    this.words[this.spareAt] = 0;
+    this.halves[this.spareAt] = 0;
     return spare;
   }
 
-  private enlist(reference: number): void {
-    const size = sizeOf(this.lengthOf(reference));
-    const link = this.locate(reference, 0);
-    const block = blockOf(reference);
+  private enlist(block: number): void {
+    const size = sizeOf(this.lengthOf(block));
     for (;;) {
       const head = Atomics.load(this.heads, size);
-      // The link holds this record's stamp and the block below it on the list.
-      this.words[link] = reference - block + Number(BigInt.asUintN(FreeList.BLOCK_BITS, head));
+      this.halves[(wordOf(block) << 1) | RecordHead.BELOW] = Number(BigInt.asUintN(FreeList.BLOCK_BITS, head));
       if (this.moveHead(size, head, block)) return;
     }
   }
@@ -103,12 +108,10 @@ export class Heap {
   private reuse(size: number): number {
     for (;;) {
       const head = Atomics.load(this.heads, size);
-      const block = Number(BigInt.asUintN(FreeList.BLOCK_BITS, head));
+      const block = Number(BigInt.asUintN(FreeList.BLOCK_BITS, head)) | 0;
       if (block === 0) return 0;
       const at = this.locate(block, 0);
-      const link = this.words[at]!;
-      const below = blockOf(link);
-      if (this.moveHead(size, head, below)) return link - below + block;
+      if (this.moveHead(size, head, this.halves[(at << 1) | RecordHead.BELOW]!)) return block;
     }
   }
 
@@ -120,24 +123,26 @@ export class Heap {
 
   private extend(size: number): number {
     for (;;) {
-      const top = Atomics.load(this.header32, Header32.HEAP_TOP);
+      const top = Atomics.load(this.halves, Header32.HEAP_TOP);
       const nextTop = top + (1 << size);
       const end = Control.HEAP_OFFSET + nextTop * Block.BYTES;
       if (end > this.buffer.maxByteLength) throw new HeapFullError();
       growTo(this.buffer, Math.min(Math.ceil(end / GROWTH_BYTES) * GROWTH_BYTES, this.buffer.maxByteLength));
       // The blocks exist before anyone holds them.
-      if (Atomics.compareExchange(this.header32, Header32.HEAP_TOP, top, nextTop) === top) return top + 1;
+      if (Atomics.compareExchange(this.halves, Header32.HEAP_TOP, top, nextTop) === top) return top + 1;
     }
   }
 
-  /** The index of a record's first word, within a view that reaches this many fields further. */
-  private locate(reference: number, length: number): number {
-    const at = Control.HEAP_OFFSET / 8 + (blockOf(reference) - 1) * Block.WORDS;
-    if (at + length >= this.words.length) this.words = this.view();
+  /** The index of a record's first word, within views that reach this many fields further. */
+  private locate(block: number, length: number): number {
+    const at = wordOf(block);
+    if (at + length >= this.words.length) this.map();
     return at;
   }
 
-  private view(): Float64Array {
-    return new Float64Array(this.buffer, 0, this.buffer.byteLength / 8);
+  private map(): void {
+    const words = this.buffer.byteLength / 8;
+    this.words = new Float64Array(this.buffer, 0, words);
+    this.halves = new Int32Array(this.buffer, 0, 2 * words);
   }
 }

@@ -1,3 +1,4 @@
+import { Reference } from '../../native-layout/records.js';
 import { Form, Half, Prelude, SlotOf, Word } from '../../native-layout/table.js';
 import { growTo } from './growth.js';
 import type { Heap } from './heap.js';
@@ -26,6 +27,10 @@ function ownKeyHigh(): number {
 
 function isOwn(): boolean {
   return keyHalves[Half.LOW] === hash[Half.LOW] && keyHalves[Half.HIGH] === ownKeyHigh();
+}
+
+function seenBlock(): number {
+  return seenHalves[Half.LOW]! & Reference.BLOCK_MASK;
 }
 
 function fenceIndex(): number {
@@ -144,7 +149,7 @@ export class Slots {
 
   /** Copies the record of a seen word that is spilled, and returns its length. Only a write can confirm the copy. */
   glanceAtRecord(): number {
-    return this.heap.read(this.payload());
+    return this.heap.read(seenBlock());
   }
 
   /** The same, confirmed. 0 if the slot has changed. */
@@ -161,29 +166,36 @@ export class Slots {
 
   /** Gives the slot's tenant a new state. */
   write(slot: number, form: number, payload: number): boolean {
-    return this.swap(slot, this.generation() | form, payload);
+    return this.writeHalves(slot, form | (payload / 2 ** 32), payload | 0);
+  }
+
+  /** The same, from the form and payload as two 32-bit halves. */
+  writeHalves(slot: number, high: number, low: number): boolean {
+    return this.swap(slot, this.generation() | high, low);
   }
 
   /** The state is the first `length` of `recordFields`. */
   writeRecord(slot: number, length: number): boolean {
-    const reference = this.heap.write(length);
-    if (this.write(slot, Form.SPILLED, reference)) return true;
-    this.heap.free(reference);
+    const block = this.heap.write(length);
+    const stamp = this.heap.stampOf(block);
+    const high = Form.SPILLED | (stamp >> (32 - Reference.BLOCK_BITS));
+    if (this.writeHalves(slot, high, (stamp << Reference.BLOCK_BITS) | block)) return true;
+    this.heap.free(block);
     return false;
   }
 
   /** Ends the slot's tenancy: from the next generation on, its key word no longer matches. */
   turnOver(slot: number, form: number, payload: number): boolean {
-    return this.swap(slot, (this.generation() + Word.ONE_GENERATION) | form, payload);
+    return this.swap(slot, (this.generation() + Word.ONE_GENERATION) | form | (payload / 2 ** 32), payload | 0);
   }
 
   /** If it succeeds, the new word is the seen one. */
-  private swap(slot: number, tag: number, payload: number): boolean {
+  private swap(slot: number, high: number, low: number): boolean {
     const expected = seen[0]!;
-    const word = toWord(tag | (payload / 2 ** 32), payload);
+    const word = toWord(high, low);
     // The generation is part of the word, so a CAS that was paused cannot land on the slot's next tenant.
     if (Atomics.compareExchange(this.words, slot, expected, word) !== expected) return false;
-    if (this.form() === Form.SPILLED) this.heap.free(this.payload());
+    if (this.form() === Form.SPILLED) this.heap.free(seenBlock());
     seen[0] = word;
     return true;
   }

@@ -48,9 +48,9 @@ export class Memory {
         if (name === VIEW) return view;
         return Number.isNaN(+name) ? view[name] : this.access('plain', view, +name, []);
       },
-      // Records are doubles. The only other plain writes are counts, which no decision reads.
+      // The only plain writes of 64-bit integers are counts, which no decision reads.
       set: (view, name, value) =>
-        Type === Float64Array ? [this.access('put', view, +name, [value])] : Reflect.set(view, name, value),
+        Type !== BigInt64Array ? [this.access('put', view, +name, [value])] : Reflect.set(view, name, value),
     };
     return new Proxy(Type, {
       construct: (_, args) =>

@@ -9,8 +9,6 @@ import type { Grid } from './grid.js';
 const seenHalves = seenWordHalves;
 const fields = recordFields;
 
-const ONE_INDEX = 2 ** WindowWord.COUNT_BITS;
-
 /**
  * A fixed or sliding window on the limiter's own limit that nobody has blocked or waited for: two counts, in the state
  * word if they fit.
@@ -35,7 +33,7 @@ export class Counts {
   decide(slot: number, cost: number): Verdict {
     const { slots, grid } = this;
     const form = slots.form();
-    if (cost === 0 || !grid.read()) return Verdict.UNDECIDED;
+    if (cost === 0 || !grid.readIndex()) return Verdict.UNDECIDED;
     if (form >= Form.INLINE) this.fromWord();
     else if (form === Form.SPILLED && slots.glanceAtRecord() === CountsField.COUNT) this.fromRecord();
     else return Verdict.UNDECIDED;
@@ -55,7 +53,7 @@ export class Counts {
   fromWord(): void {
     const low = seenHalves[Half.LOW]!;
     const high = seenHalves[Half.HIGH]! & WindowWord.PAYLOAD_MASK;
-    const counts = low & (ONE_INDEX - 1);
+    const counts = low & ((1 << WindowWord.COUNT_BITS) - 1);
     const index = (high << (32 - WindowWord.COUNT_BITS)) | (low >>> WindowWord.COUNT_BITS);
     this.bringForward(index, counts >> this.bits, counts & ((1 << this.bits) - 1));
   }
@@ -69,8 +67,10 @@ export class Counts {
     const { previous, current } = this;
     const { index } = this.grid;
     const range = 1 << this.bits;
-    if (current < range && previous < range && index < WindowWord.INDEXES)
-      return this.slots.write(slot, Form.INLINE, index * ONE_INDEX + previous * range + current);
+    if (current < range && previous < range && index < WindowWord.INDEXES) {
+      const low = (index << WindowWord.COUNT_BITS) | (previous << this.bits) | current;
+      return this.slots.writeHalves(slot, Form.INLINE | (index >> (32 - WindowWord.COUNT_BITS)), low);
+    }
     fields[CountsField.INDEX] = index;
     fields[CountsField.PREVIOUS] = previous;
     fields[CountsField.CURRENT] = current;
@@ -79,12 +79,13 @@ export class Counts {
 
   /** Inline payloads below this are of windows that no longer count. */
   firstLivePayload(): number {
-    return Math.max(0, Math.min(this.grid.index - Number(this.fades), WindowWord.INDEXES)) * ONE_INDEX;
+    return Math.max(0, Math.min(this.grid.index - Number(this.fades), WindowWord.INDEXES)) * 2 ** WindowWord.COUNT_BITS;
   }
 
   /** What still counts of the previous window. The fields of a record that is being reused may be anything. */
   private fadedPrevious(): number {
     const { grid, previous } = this;
+    grid.measure();
     return Number.isSafeInteger(previous) ? weighted(previous, grid.endUs - grid.nowUs, grid.perUs) : previous;
   }
 
