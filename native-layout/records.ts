@@ -18,7 +18,7 @@ export const enum RecordHead {
   /** How many fields it has or, on a free list, the record below it. */
   LENGTH = 0,
   BELOW = 0,
-  /** Rises each time that it is freed. */
+  /** Rises each time that it is written. */
   STAMP = 1,
 }
 

@@ -72,7 +72,7 @@ export class ScheduleStore {
   private publish(schedule: Schedule): boolean {
     const block = this.heap.write(packFields(SCHEDULE_FIELDS, schedule));
     // Publishes every field at once.
-    const won = this.swap((BigInt(this.heap.stampOf(block)) << BigInt(Reference.BLOCK_BITS)) | BigInt(block));
+    const won = this.swap((BigInt(this.heap.stamp(block)) << BigInt(Reference.BLOCK_BITS)) | BigInt(block));
     const unused = won ? this.loadedBlock() : block;
     if (unused !== 0) this.heap.free(unused);
     return won;

@@ -47,18 +47,21 @@ export class Heap {
 
   /** Returns a new record of the first `length` of `recordFields`. */
   write(length: number): number {
-    const size = sizeOf(length);
-    const block = this.takeSpare(size) || this.reuse(size) || this.extend(size);
-    const at = this.locate(block, length);
+    const block = this.takeSpare(length) || this.allocate(length);
+    const at = wordOf(block);
     const words = this.words;
     this.halves[(at << 1) | RecordHead.LENGTH] = length;
     for (let i = 0; i < length; i++) words[at + 1 + i] = fields[i]!;
     return block;
   }
 
-  /** Of a record that this thread has just written. */
-  stampOf(block: number): number {
-    return this.halves[(wordOf(block) << 1) | RecordHead.STAMP]!;
+  /** Returns a new stamp for a record that this thread has just written. */
+  stamp(block: number): number {
+    const { halves } = this;
+    const at = (wordOf(block) << 1) | RecordHead.STAMP;
+    const stamp = (halves[at]! + 1) & Reference.STAMP_MASK;
+    halves[at] = stamp;
+    return stamp;
   }
 
   /**
@@ -76,9 +79,7 @@ export class Heap {
 
   /** Only for the thread whose CAS unpublished the record, or failed to publish it. */
   free(block: number): void {
-    const stampAt = (this.locate(block, 0) << 1) | RecordHead.STAMP;
     const { spareAt, halves } = this;
-    halves[stampAt] = (halves[stampAt]! + 1) & Reference.STAMP_MASK;
     const surplus = spareAt === 0 ? block : halves[spareAt]!;
     if (spareAt !== 0) halves[spareAt] = block;
     if (surplus !== 0) this.enlist(surplus);
@@ -89,11 +90,18 @@ export class Heap {
     return this.halves[(at << 1) | RecordHead.LENGTH]! & Block.MOST_FIELDS;
   }
 
-  private takeSpare(size: number): number {
+  private takeSpare(length: number): number {
     const spare = this.spareAt === 0 ? 0 : this.halves[this.spareAt]!;
-    if (spare === 0 || sizeOf(this.lengthOf(spare)) !== size) return 0;
+    if (spare === 0 || sizeOf(this.lengthOf(spare)) !== sizeOf(length)) return 0;
     this.halves[this.spareAt] = 0;
+    if (length >= Block.WORDS) this.locate(spare, length);
     return spare;
+  }
+
+  private allocate(length: number): number {
+    const block = this.reuse(sizeOf(length)) || this.extend(sizeOf(length));
+    this.locate(block, length);
+    return block;
   }
 
   private enlist(block: number): void {

@@ -177,7 +177,7 @@ export class Slots {
   /** The state is the first `length` of `recordFields`. */
   writeRecord(slot: number, length: number): boolean {
     const block = this.heap.write(length);
-    const stamp = this.heap.stampOf(block);
+    const stamp = this.heap.stamp(block);
     const high = Form.SPILLED | (stamp >> (32 - Reference.BLOCK_BITS));
     if (this.writeHalves(slot, high, (stamp << Reference.BLOCK_BITS) | block)) return true;
     this.heap.free(block);
