@@ -1,17 +1,17 @@
 import { isDeepStrictEqual } from 'node:util';
-import { Model } from '../support/model.js';
+import { Ratio } from '../support/model.js';
 
 function copyOf(model) {
   const buckets = new Map([...model.buckets].map(([key, bucket]) => [key, { ...bucket }]));
-  return Object.assign(Object.create(Model.prototype), model, { buckets });
+  return Object.assign(Object.create(Object.getPrototypeOf(model)), model, { buckets });
 }
 
 /** The model as it is and, in a table with no room to spare, with any one key evicted that may be. */
 function* evictions(model, evicts) {
   yield model;
   if (!evicts) return;
-  for (const [key, { used }] of model.buckets) {
-    if (used.top === 0n || used > model.burst / 2 || model.blockedMs(key) > 0) continue;
+  for (const key of model.buckets.keys()) {
+    if (model.used(key) === 0 || model.msUntil(key, new Ratio(model.burst, 2)) > 0) continue;
     const evicted = copyOf(model);
     evicted.reset(key);
     yield* evictions(evicted, evicts);
@@ -20,7 +20,7 @@ function* evictions(model, evicts) {
 
 /** The one free slot is another key's, or a call that overlaps this one may have a claim on it. */
 function isCrowdedOut(model, { call, result, overlaps }) {
-  const taken = [...model.buckets].some(([key, { used }]) => key !== call[1] && used > 0);
+  const taken = [...model.buckets.keys()].some((key) => key !== call[1] && model.used(key) > 0);
   return result?.reason === 'capacity' && (taken || overlaps);
 }
 

@@ -1,5 +1,5 @@
 import { Seed } from '../../native-layout/control.js';
-import { Model } from '../support/model.js';
+import { modelOf } from '../support/algorithms.js';
 import { isLinearizable } from './history.js';
 import { Memory } from './memory.js';
 import { NEVER, Thread, Violation } from './thread.js';
@@ -32,7 +32,7 @@ export class World {
     }
 
     const limiter = this.attach();
-    this.model = new Model(limit);
+    this.model = modelOf(limit);
     for (let i = 0; i < fillers; i++) limiter.charge(`filler${i}`, 1e6);
     for (const call of before) {
       this.perform(limiter, call);
@@ -48,6 +48,7 @@ export class World {
   perform(limiter, [verb, ...args]) {
     if (verb === 'advance') return this.clock.advance(...args);
     if (verb === 'pause') return this.memory.passSystemTime(...args);
+    if (verb === 'onPlan') return limiter.withLimit(this.scenario.limit)[args[0]](...args.slice(1));
     return limiter[verb](...args);
   }
 

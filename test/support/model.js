@@ -31,8 +31,8 @@ export class Ratio {
   }
 }
 
-const ZERO = new Ratio(0);
-const ratio = (value) => (value instanceof Ratio ? value : new Ratio(value));
+export const ZERO = new Ratio(0);
+export const ratio = (value) => (value instanceof Ratio ? value : new Ratio(value));
 
 /** Rates and times may be `Ratio`s. Times are in ms. */
 export class Model {
@@ -60,6 +60,19 @@ export class Model {
     return this.buckets.get(key);
   }
 
+  used(key) {
+    return this.bucket(key).used.ceil();
+  }
+
+  /** The most that may be in use for this cost to pass. */
+  headroom(cost) {
+    return this.burst - cost;
+  }
+
+  remaining(key) {
+    return Math.max(0, this.burst - this.used(key));
+  }
+
   blockedMs(key) {
     return this.bucket(key).blockedUntil.minus(this.now).orZero().ceil();
   }
@@ -74,8 +87,7 @@ export class Model {
   peek(key, cost = 1) {
     const { burst } = this;
     const blocked = this.blockedMs(key) > 0;
-    const left = burst - this.bucket(key).used.ceil();
-    let reason = cost <= left ? 'ok' : 'limit';
+    let reason = this.used(key) <= this.headroom(cost) ? 'ok' : 'limit';
     if (blocked) reason = 'blocked';
     if (cost > burst || burst === 0) reason = 'cost';
     return {
@@ -83,8 +95,8 @@ export class Model {
       name: 'default',
       reason,
       limit: burst,
-      remaining: blocked ? 0 : Math.max(0, left),
-      retryAfterMs: reason === 'cost' ? Number.POSITIVE_INFINITY : this.msUntil(key, burst - cost),
+      remaining: blocked ? 0 : this.remaining(key),
+      retryAfterMs: reason === 'cost' ? Number.POSITIVE_INFINITY : this.msUntil(key, this.headroom(cost)),
       resetMs: this.msUntil(key, reason === 'ok' ? -cost : 0),
       degraded: false,
     };
@@ -95,7 +107,7 @@ export class Model {
     this[decision.allowed ? 'allowed' : 'denied']++;
     if (!decision.allowed) return decision;
     this.charge(key, cost);
-    return { ...decision, remaining: decision.remaining - cost };
+    return { ...decision, remaining: this.remaining(key) };
   }
 
   allow(key, cost) {

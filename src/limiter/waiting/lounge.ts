@@ -20,9 +20,12 @@ class Lounge implements LineOwner {
   waiters = 0;
   readonly lines = new Map<Key, Line>();
   private readonly signals: Signals;
+  /** From before the lines were last looked at. */
+  private tone: number;
 
   constructor(private readonly core: Core) {
     this.signals = core.signals;
+    this.tone = core.signals.listen();
     lounges.set(core.id, this);
     queueMicrotask(() => void this.watch());
   }
@@ -30,6 +33,11 @@ class Lounge implements LineOwner {
   lineOf(key: Key): Line {
     if (!this.lines.has(key)) this.lines.set(key, new Line(key, this));
     return this.lines.get(key)!;
+  }
+
+  /** A newcomer must not book ahead of waiters who have yet to hear that they must book again. */
+  catchUp(key: Key): void {
+    if (this.signals.hasRung(this.tone)) this.lines.get(key)?.review();
   }
 
   reviewAll(): void {
@@ -50,6 +58,7 @@ class Lounge implements LineOwner {
     const { signals, lines } = this;
     while (lines.size > 0) {
       const tone = signals.listen();
+      this.tone = tone;
       const startMs = systemMs();
       this.reviewAll();
       const restMs = REST_FACTOR * (systemMs() - startMs);
@@ -82,6 +91,7 @@ export function announceToAll(core: Core): void {
 /** Takes or books the tokens. The claimant may be answered before this returns. */
 export function claim(gate: Gate, key: Key, cost: number, timeoutMs: number, claimant: Claimant): Seat | undefined {
   const { core } = gate;
+  loungeOf(core)?.catchUp(key);
   const lounge = loungeOf(core);
   const booked = gate.book(key, cost, timeoutMs, (lounge?.waiters ?? 0) < core.maxWaiters);
   if (booked instanceof Denial) claimant.deny(booked);

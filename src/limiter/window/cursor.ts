@@ -123,7 +123,9 @@ export class WindowCursor extends Window implements Cursor {
     if (this.line !== booking.line && booking.voids !== this.signals.voids) return Due.VOID;
     if (this.blockedUntilUs > atUs) return Due.VOID;
     if (atUs <= grid.nowUs) return 0;
-    return booking.planPerUs === 0 && booking.epoch !== grid.store.epoch ? Due.VOID : (atUs - grid.nowUs) / 1000;
+    if (booking.planPerUs === 0 && booking.epoch !== grid.store.epoch) return Due.VOID;
+    // If tokens have gone back, all that is booked in a sliding window may fit sooner, and newcomers would pass first.
+    return Math.min(atUs - grid.nowUs, this.line === booking.line ? this.usUntil(this.limit) : Infinity) / 1000;
   }
 
   release({ line, start, planPerUs }: Booking, tokens: number): boolean {

@@ -1,0 +1,239 @@
+import { describe, expect, test, vi } from 'vitest';
+import { createLimiter, manualClock, takeAll, waitAll } from '../../src/index.js';
+import { ALGORITHMS, optionsOf } from '../support/algorithms.js';
+import { times, watcher } from './support.js';
+
+function limiters(...all) {
+  const clock = manualClock();
+  return { clock, made: all.map((options) => createLimiter({ ...options, clock })), ...watcher(clock) };
+}
+
+const SECOND = { name: 'second', rate: 10, burst: 10 };
+const MINUTE = { name: 'minute', rate: 100, per: '1m', burst: 100 };
+
+describe('takeAll', () => {
+  test.each([
+    [SECOND, MINUTE],
+    [MINUTE, SECOND],
+  ])('of 50 calls, 10 pass and the minute keeps 90', (...both) => {
+    const { made } = limiters(...both);
+    const decisions = times(50, () => takeAll(made.map((limiter) => [limiter, 'k'])));
+    const [second, minute] = both[0] === SECOND ? made : made.toReversed();
+    expect(decisions.filter(({ allowed }) => allowed)).toHaveLength(10);
+    expect([decisions[0], decisions[49]]).toMatchObject([
+      { name: 'second', remaining: 9 },
+      { name: 'second', retryAfterMs: 100 },
+    ]);
+    expect(minute.peek('k').remaining).toBe(90);
+    expect([second.stats(), minute.stats()]).toMatchObject([
+      { allowed: 10, denied: 40 },
+      { allowed: 10, denied: 0 },
+    ]);
+  });
+
+  test('a refusal has the longest retry', () => {
+    const { made } = limiters(SECOND, MINUTE);
+    const entries = [
+      [made[0], 'k', 10],
+      [made[1], undefined, 100],
+    ];
+    takeAll(entries);
+    expect(takeAll(entries)).toMatchObject({ name: 'minute', retryAfterMs: 60_000 });
+  });
+
+  test('two entries for one key are one cost', () => {
+    const [limiter] = limiters(SECOND).made;
+    expect(
+      takeAll([
+        [limiter, 'k', 6],
+        [limiter, 'k', 6],
+      ]),
+    ).toMatchObject({ reason: 'cost', remaining: 10 });
+    expect(
+      takeAll([
+        [limiter, 'k', 6],
+        [limiter, 'j', 6],
+        [limiter, 'k', 3],
+      ]).remaining,
+    ).toBe(1);
+  });
+
+  /** Runs `meanwhile` after the first limit has been charged and before the second is. */
+  function raced(first, meanwhile) {
+    const { made, clock } = limiters(first, { rate: 0, burst: 1 });
+    const { gate } = made[1];
+    const take = gate.take.bind(gate);
+    vi.spyOn(gate, 'take').mockImplementationOnce((...args) => {
+      made[1].charge('k', 1);
+      meanwhile(made[0], clock);
+      return take(...args);
+    });
+    expect(
+      takeAll([
+        [made[0], 'k', 4],
+        [made[1], 'k'],
+      ]).allowed,
+    ).toBe(false);
+    return made[0].peek('k', 0).remaining;
+  }
+
+  test.each(ALGORITHMS)('a %s gets its tokens back after a lost race, but none that are back already', (algorithm) => {
+    const options = optionsOf(algorithm, 4, 1000);
+    const drainAfter = (act) => (limiter, clock) => {
+      act(limiter, clock);
+      expect(limiter.allow('k', 4)).toBe(true);
+    };
+    expect(raced(options, () => {})).toBe(4);
+    expect(
+      raced(
+        options,
+        drainAfter((_, clock) => clock.advance(2000)),
+      ),
+    ).toBe(0);
+    expect(
+      raced(
+        options,
+        drainAfter((limiter) => limiter.reset('k')),
+      ),
+    ).toBe(0);
+  });
+
+  test('of a bucket that has partly refilled, the rest goes back', () => {
+    const meanwhile = (limiter, clock) => {
+      clock.advance(250);
+      limiter.allow('k');
+    };
+    expect(raced({ rate: 4, burst: 4 }, meanwhile)).toBe(3);
+  });
+
+  const [limiter] = limiters(SECOND).made;
+  test.each([
+    ['no array', limiter, /^entries must be an array/],
+    ['no entries', [], /^entries must have 1 to 100/],
+    ['a bare limiter', [[limiter, 'k'], limiter], /^entries\[1\] must be \[limiter, key, cost\]/],
+    ['a handle', [[limiter, 'k'], [limiter.handle]], /^entries\[1\]\[0\] must be a limiter/],
+    [
+      'a bad key',
+      [
+        [limiter, 'k'],
+        [limiter, 5],
+      ],
+      /^key must be/,
+    ],
+    [
+      'a bad cost',
+      [
+        [limiter, 'k'],
+        [limiter, 'j', -1],
+      ],
+      /^cost must be/,
+    ],
+    [
+      'one key on two plans',
+      [
+        [limiter, 'k'],
+        [limiter.withLimit({ rate: 1, burst: 1 }), 'k'],
+      ],
+      /one plan at a time/,
+    ],
+  ])('%s is refused, and nothing is taken', async (_, entries, message) => {
+    expect(() => takeAll(entries)).toThrow(message);
+    await expect(waitAll(entries)).rejects.toThrow(message);
+    expect(limiter.peek('k').remaining).toBe(10);
+  });
+});
+
+describe('waitAll', () => {
+  const REQUESTS = { rate: 2, burst: 2 };
+  const TOKENS = { rate: 100, burst: 100 };
+
+  test('calls go in order, each when both limits allow it', async () => {
+    const {
+      made: [requests, tokens],
+      watch,
+      run,
+    } = limiters(REQUESTS, TOKENS);
+    for (const cost of [10, 10, 10, 100, 90, 1, 1]) watch(waitAll([[requests], [tokens, undefined, cost]]));
+    expect(await run(3000, 10)).toEqual([0, 0, 500, 1000, 1900, 2000, 2500]);
+    expect([requests.stats().allowed, tokens.stats().allowed]).toEqual([7, 7]);
+  });
+
+  test('one step of the clock serves all that fall due within it', async () => {
+    const { made, watch, run } = limiters({ rate: 10, burst: 1 }, TOKENS);
+    times(12, () => watch(waitAll(made.map((limiter) => [limiter]))));
+    expect((await run(1000, 1000)).filter((ms) => ms !== undefined)).toHaveLength(11);
+    await run(100);
+  });
+
+  test("one user's long wait does not hold up the limit that all share", async () => {
+    const {
+      made: [users, global],
+      watch,
+      run,
+    } = limiters({ rate: 1, per: '10s', burst: 1 }, { rate: 1, burst: 1 });
+    for (const user of ['a', 'a', 'b', 'c']) watch(waitAll([[users, user], [global]]));
+    expect(await run(10_000, 500)).toEqual([0, 10_000, 1000, 2000]);
+  });
+
+  test('it is not starved by a stream of plain waiters', async () => {
+    const {
+      made: [requests, tokens],
+      watch,
+      run,
+    } = limiters(REQUESTS, TOKENS);
+    tokens.allow(undefined, 100);
+    watch(tokens.wait(undefined, 50));
+    watch(waitAll([[requests], [tokens, undefined, 100]]));
+    watch(tokens.wait(undefined, 50));
+    expect(await run(2000)).toEqual([500, 1500, 2000]);
+  });
+
+  test('tokens that came while another limit refused go back', async () => {
+    const {
+      made: [first, second],
+      watch,
+      run,
+      ends,
+    } = limiters({ rate: 1, burst: 2 }, { rate: 1, burst: 1 });
+    first.allow('k', 2);
+    watch(
+      waitAll([
+        [first, 'k'],
+        [second, 'k'],
+      ]),
+    );
+    second.block('k', 5000);
+    await run(1000);
+    expect([ends, first.peek('k').remaining]).toEqual([[undefined], 1]);
+    expect(await run(4000)).toEqual([5000]);
+  });
+
+  test('a timeout rejects at once, an abort lets the next move up, and neither costs anything', async () => {
+    const { made, watch, run } = limiters({ rate: 1, burst: 1 }, MINUTE);
+    const entries = made.map((limiter) => [limiter, 'k']);
+    const controller = new AbortController();
+    for (const options of [{}, { timeout: 999 }, { signal: controller.signal }, { timeout: 1500 }, { timeout: 2000 }])
+      watch(waitAll(entries, options));
+    watch(waitAll([[made[0], 'k', 2], entries[1]]));
+    expect(await run(0)).toEqual([0, 'TIMEOUT', undefined, 'TIMEOUT', undefined, 'IMPOSSIBLE']);
+    controller.abort();
+    expect(made[1].peek('k').remaining).toBe(99);
+    expect(await run(1000)).toEqual([0, 'TIMEOUT', 'AbortError', 'TIMEOUT', 1000, 'IMPOSSIBLE']);
+  });
+
+  test('a call behind one that is held up rejects at its deadline, and the queue is bounded', async () => {
+    const { made, watch, run } = limiters({ rate: 1, burst: 1, maxWaiters: 2 });
+    for (const options of [{}, {}, { timeout: 2000 }, {}]) watch(waitAll([[made[0]]], options));
+    made[0].block(undefined, 5000);
+    expect(await run(2050)).toEqual([0, undefined, 'TIMEOUT', 'QUEUE_FULL']);
+    expect((await run(3000))[1]).toBe(5000);
+  });
+
+  test('20,000 calls that can all go at once do not overflow the stack', async () => {
+    const { made, clock } = limiters({ rate: 1, burst: 1e6 });
+    made[0].block(undefined, 10);
+    const all = Promise.all(times(20_000, () => waitAll([[made[0]]])));
+    clock.advance(10);
+    expect(await all).toHaveLength(20_000);
+  });
+});
