@@ -1,4 +1,5 @@
 import { threadId } from 'node:worker_threads';
+import type { Tally } from '../../native-layout/adaptive.js';
 import { Counter, Header32, Lanes } from '../../native-layout/control.js';
 
 /** Totals over all threads since the limiter was made. */
@@ -35,9 +36,14 @@ export class Counters {
     this.shared = lane >= Lanes.OWN;
   }
 
-  count(counter: Counter): void {
+  count(counter: Counter | Tally): void {
     if (this.shared) Atomics.add(this.lane, counter, 1n);
     else this.lane[counter] = BigInt.asIntN(64, this.lane[counter]! + 1n);
+  }
+
+  add(counter: Tally, amount: bigint): void {
+    if (this.shared) Atomics.add(this.lane, counter, amount);
+    else this.lane[counter] = BigInt.asIntN(64, this.lane[counter]! + amount);
   }
 
   stats(): Stats {
@@ -50,8 +56,12 @@ export class Counters {
   }
 
   total(counter: Counter): number {
+    return Number(this.sum(counter));
+  }
+
+  sum(counter: Counter | Tally): bigint {
     let total = 0n;
     for (let at: number = counter; at < this.all.length; at += Lanes.WORDS) total += Atomics.load(this.all, at);
-    return Number(total);
+    return total;
   }
 }

@@ -27,7 +27,7 @@ export function stamp(buffer: SharedArrayBuffer, magic: number): void {
   randomFillSync(seedOf(buffer));
 }
 
-export function checkStamp(buffer: unknown, magic: number, kind: 'limiter' | 'quota'): void {
+export function checkStamp(buffer: unknown, magic: number, kind: 'limiter' | 'quota' | 'controller'): void {
   if (!(buffer instanceof SharedArrayBuffer) || buffer.byteLength < Seed.OFFSET + Seed.BYTES) throw badHandle(COPIED);
   const header = new Int32Array(buffer, 0, Header32.VERSION + 1);
   if (header[Header32.MAGIC] !== magic) throw badHandle(`does not hold the memory of a ${kind}: wrong magic number`);

@@ -1,0 +1,70 @@
+import type { Limit } from '../algorithms/limit.js';
+import { type ClockHandle, isClock } from '../clock/reader.js';
+import { invalid } from '../errors.js';
+import type { LimitUpdate } from '../limiter/options.js';
+
+export interface Decisions {
+  readonly allowed: number;
+  readonly denied: number;
+}
+
+interface SteerableLimiter {
+  readonly handle: { readonly clock: ClockHandle };
+  readonly limit: Limit;
+  update(limit: LimitUpdate): void;
+  stats(): Decisions;
+}
+
+interface SteerableQuota {
+  readonly handle: { readonly node: { readonly clock: ClockHandle } };
+  readonly policy: Limit;
+  override(limit: LimitUpdate): Promise<void>;
+  stats(): Decisions;
+}
+
+/** A limiter or a quota. */
+export type Steerable = SteerableLimiter | SteerableQuota;
+
+function isQuota(steered: Steerable): steered is SteerableQuota {
+  return 'override' in steered;
+}
+
+/** Reads and sets the rate of a limiter or a quota, in the `per` that it had at the start. */
+export class Target {
+  readonly clock: ClockHandle;
+  readonly isQuota: boolean;
+  readonly perMs: number;
+
+  constructor(private readonly steered: Steerable) {
+    const { handle, update, override } = Object(steered);
+    this.clock = (handle?.node ?? handle)?.clock;
+    if (typeof (override ?? update) !== 'function' || !isClock(this.clock))
+      throw invalid('target', 'a limiter or a quota', steered);
+    if (handle.plan !== undefined)
+      throw new TypeError('target is a withLimit view, which keeps its own limit. Steer the one that it came from');
+    this.isQuota = isQuota(steered);
+    this.perMs = this.limit().perMs;
+  }
+
+  rate(): number {
+    const { rate, perMs } = this.limit();
+    return rate * (this.perMs / perMs);
+  }
+
+  /** A limiter's is set at once. What `rate` then reads may be rounded. */
+  setRate(wanted: number): Promise<void> | void {
+    const { steered } = this;
+    const { perMs, burst } = this.limit();
+    const rate = wanted * (perMs / this.perMs);
+    // What an override leaves out would go back to the code's declaration.
+    return isQuota(steered) ? steered.override({ rate, per: perMs, burst }) : steered.update({ rate });
+  }
+
+  decisions(): Decisions {
+    return this.steered.stats();
+  }
+
+  private limit(): Limit {
+    return isQuota(this.steered) ? this.steered.policy : this.steered.limit;
+  }
+}
