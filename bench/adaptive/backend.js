@@ -1,6 +1,6 @@
 /**
- * A server with one queue. A request takes a fixed `baseMs` on average, plus its wait, plus a service time that is
- * exponential with a mean of 1 / capacity. One that would wait longer than `timeoutMs` fails at once.
+ * A server with one queue. A request takes about `baseMs`, plus its wait, plus a service time with a mean of
+ * 1 / capacity. One that would wait longer than `timeoutMs` fails at once. `draw` gives factors with a mean of 1.
  */
 export class Backend {
   /** Requests a second. It may be changed at any time. */

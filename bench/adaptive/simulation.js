@@ -29,7 +29,8 @@ function nodesOf(limiter, clock, nodes, lagMs) {
 
 /**
  * Returns points in time, each with the mean rate, latency and error ratio since the last. With `latencyMs` it runs the
- * PID, and else the error rule. Each simulated request stands for `cost` requests.
+ * PID, and else the error rule. Each simulated request stands for `cost` requests. With `nodes`, each node has a
+ * controller and a random part of the outcomes. Unless `noisy`, all times are at their means.
  */
 export function simulate({ capacity, latencyMs, phaseMs, cost = 1, nodes = 0, seed = 1, noisy = true, options }) {
   const random = seededRandom(seed);
@@ -101,7 +102,7 @@ export function reversals(values, band) {
 
 /**
  * Figures for each phase. Its last third gives the settled values. The rate has settled once it stays within `band` of
- * its settled value, and a reversal is a turn by more than that.
+ * its settled value, and a reversal is a turn by more than the whole width of that band.
  */
 export function settling(points, band = 0.1) {
   return PHASES.map((_, phase) => {

@@ -30,6 +30,8 @@ const VETO = 1.5;
 export class Pid implements Law {
   private integral = 0;
   private error = 0;
+  /** The error that the rate in force was an answer to. */
+  private errorInForce = 0;
   private spareMs = 0;
   /** Undefined while another leads. */
   private output: number | undefined = undefined;
@@ -45,7 +47,8 @@ export class Pid implements Law {
     const inForce = clamp(rate, min, max);
     const level = Math.log(inForce);
     // Anti-windup: it goes on from the rate in force, not from one that was never applied.
-    if (rate !== this.output) this.restartAt(level - kp * this.error);
+    if (rate === this.output) this.errorInForce = this.error;
+    else this.restartAt(level - kp * this.errorInForce);
 
     const spareMs = targetMs - latencyMs;
     const lagMs = endMs - startMs + Math.max(latencyMs, targetMs);
@@ -55,7 +58,10 @@ export class Pid implements Law {
     const step = this.hasten((ki * error * (endMs - startMs)) / lagMs, spareMs);
     this.error = error;
     this.spareMs = spareMs;
-    if (this.defers(latencyMs > VETO * targetMs && change <= 0)) return inForce;
+    if (this.defers(latencyMs > VETO * targetMs && change <= 0)) {
+      this.errorInForce = error;
+      return inForce;
+    }
 
     // Anti-windup: the integral rests where the rate may not rise, and where a backlog is already clearing.
     if (isDraining || (spareMs > 0 && !mayRaise)) this.restartAt(this.integral);
