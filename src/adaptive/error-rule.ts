@@ -11,6 +11,9 @@ export interface ErrorRuleSettings extends Bounds {
 
 /** However long they took to gather, fewer samples than this do not show that errors persist. */
 const LEAST_SAMPLES = 3;
+/** How far from the threshold the failures must be, so that chance in thin traffic seldom moves the rate. */
+const CUT_DEVIATIONS = 1;
+const RAISE_DEVIATIONS = 2;
 /** In units of `after`. A shorter dip below the threshold does not start the count again. */
 const LONGEST_DIP = 1 / 6;
 /** In units of `after`. A node that has cut and still sees errors cuts again before any other raises. */
@@ -35,10 +38,10 @@ class Spell {
     return this.failures / this.reports > ratio;
   }
 
-  /** By two standard deviations. */
-  isClearlyBelow(ratio: number): boolean {
+  /** How far the failures are above this ratio, in standard deviations of chance. */
+  excess(ratio: number): number {
     const expected = ratio * this.reports;
-    return this.failures <= expected - 2 * Math.sqrt(expected * (1 - ratio));
+    return (this.failures - expected) / Math.sqrt(expected * (1 - ratio));
   }
 }
 
@@ -86,7 +89,12 @@ export class ErrorRule implements Law {
     }
     const bad = this.bad?.add(sample);
     if (bad?.isAbove(threshold) && sample.endMs - this.badAtMs < LONGEST_DIP * afterMs)
-      return isBad && sample.endMs - bad.startMs >= afterMs && bad.samples >= LEAST_SAMPLES;
+      return (
+        isBad &&
+        sample.endMs - bad.startMs >= afterMs &&
+        bad.samples >= LEAST_SAMPLES &&
+        bad.excess(threshold) >= CUT_DEVIATIONS
+      );
     this.bad = undefined;
     return false;
   }
@@ -101,7 +109,7 @@ export class ErrorRule implements Law {
       this.isWary = true;
       return false;
     }
-    if (!isDue || !calm.isClearlyBelow(threshold)) return false;
+    if (!isDue || calm.excess(threshold) > -RAISE_DEVIATIONS) return false;
     // Even if no raise follows: a long calm must not hide the errors after it.
     this.calm = undefined;
     return this.bad === undefined;

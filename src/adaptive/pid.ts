@@ -1,3 +1,4 @@
+import { Damper } from './damper.js';
 import { type Bounds, clamp, type Law, type Sample } from './law.js';
 
 export interface PidSettings extends Bounds {
@@ -9,6 +10,8 @@ export interface PidSettings extends Bounds {
 
 /** A latency within this share of the target is near it. */
 const NEAR = 0.1;
+/** A latency of this many times the target is slow beyond doubt. */
+const SLOW = 1.5;
 /** After this many samples that stay far from the target, each multiplies the integral gain by `HASTE`. */
 const PATIENCE = 6;
 const HASTE = 1.4;
@@ -20,14 +23,13 @@ const HASTY_STEP = 0.05;
 const DRAINING = 0.03;
 /** After a change by someone else, this many samples pass before this controller takes the lead. */
 const FOLLOWED_SAMPLES = 3;
-/** It cuts sooner only if the rate was raised while its own latency stays at this many times the target. */
-const VETO = 1.5;
 
 /**
  * A PID on the logarithm of the rate, so that its gains hold at any scale. The error is the latency to spare, divided
  * by the time that a change takes to show: 1% of overload for a second adds 10 ms to a queue, whatever its capacity.
  */
 export class Pid implements Law {
+  private readonly damper = new Damper();
   private integral = 0;
   private error = 0;
   /** The error that the rate in force was an answer to. */
@@ -44,34 +46,42 @@ export class Pid implements Law {
 
   next({ startMs, endMs, latencyMs, mayRaise }: Sample, rate: number): number {
     const { min, max, targetMs, kp, ki, kd } = this.settings;
+    const { gain } = this.damper;
     const inForce = clamp(rate, min, max);
     const level = Math.log(inForce);
     // Anti-windup: it goes on from the rate in force, not from one that was never applied.
     if (rate === this.output) this.errorInForce = this.error;
-    else this.restartAt(level - kp * this.errorInForce);
+    else this.restartAt(level - gain * kp * this.errorInForce);
 
+    const spanMs = endMs - startMs;
+    const lagMs = spanMs + Math.max(latencyMs, targetMs);
     const spareMs = targetMs - latencyMs;
-    const lagMs = endMs - startMs + Math.max(latencyMs, targetMs);
+    const fallMs = spareMs - this.spareMs;
     const error = spareMs / lagMs;
     const change = error - this.error;
-    const isDraining = spareMs < 0 && (spareMs - this.spareMs) / lagMs > DRAINING;
-    const step = this.hasten((ki * error * (endMs - startMs)) / lagMs, spareMs);
+    const isSlow = latencyMs > SLOW * targetMs;
+    const step = this.hasten((gain * ki * error * spanMs) / lagMs, spareMs);
     this.error = error;
     this.spareMs = spareMs;
-    if (this.defers(latencyMs > VETO * targetMs && change <= 0)) {
+    if (this.defers(isSlow && change <= 0)) {
       this.errorInForce = error;
       return inForce;
     }
 
-    // Anti-windup: the integral rests where the rate may not rise, and where a backlog is already clearing.
-    if (isDraining || (spareMs > 0 && !mayRaise)) this.restartAt(this.integral);
+    // No backlog clears faster than time passes. Such a latency follows the load itself, and returns if the cut does.
+    if (isSlow && fallMs > spanMs) this.restartAt(this.integral - gain * kp * change);
+    // Anti-windup: the integral rests while a backlog is already clearing, and where the rate may not rise.
+    else if (spareMs < 0 ? fallMs > DRAINING * lagMs : !mayRaise) this.restartAt(this.integral);
     else this.integral += step;
     // Anti-windup: it stops at the bounds.
     const bounded = clamp(this.integral, Math.log(min), Math.log(max));
     if (bounded !== this.integral) this.restartAt(bounded);
 
-    const sum = this.integral + kp * error + kd * change;
+    const sum = this.integral + gain * (kp * error + kd * change);
     const wanted = mayRaise ? sum : Math.min(sum, Math.max(level, this.integral));
+    this.damper.note(kp * change);
+    // A new gain narrows or widens the swing about its middle.
+    this.integral += (gain - this.damper.gain) * kp * (error - change / 2);
     this.output = wanted === level ? inForce : clamp(Math.exp(wanted), min, max);
     return this.output;
   }
@@ -82,7 +92,7 @@ export class Pid implements Law {
     this.output = undefined;
   }
 
-  /** The node that wrote last leads, so that a fleet has one integral at a time. */
+  /** The node that wrote last leads, so that a fleet has one integral at a time. Any node may object to a raise. */
   private defers(objects: boolean): boolean {
     if (this.samplesToFollow === 0) return false;
     const vetoes = objects && this.followsRaise;

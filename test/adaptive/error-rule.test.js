@@ -67,5 +67,5 @@ test('it does not recover while demand is far below the rate', () => {
 test('each number of the rule is an option', () => {
   const options = { threshold: 0.3, after: '10s', decrease: 0.5, increase: 0.1, recoverEvery: '2s', recoverBelow: 0.2 };
   const steered = start(options);
-  expect([run(steered, 10, { failures: 31 }), run(steered, 2, { failures: 20 })]).toEqual([500, 550]);
+  expect([run(steered, 10, { failures: 35 }), run(steered, 2, { failures: 20 })]).toEqual([500, 550]);
 });
