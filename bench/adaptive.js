@@ -18,8 +18,8 @@ const PID = [
 ];
 const ERROR_RULE = [
   { capacity: 10, phaseMs: 60 * MINUTE },
+  { capacity: 100, phaseMs: 60 * MINUTE },
   { capacity: 1000, phaseMs: 60 * MINUTE, isDrawn: true },
-  { capacity: 100_000, phaseMs: 60 * MINUTE, cost: 100 },
   { capacity: 1000, phaseMs: 60 * MINUTE, nodes: 10 },
 ];
 
