@@ -1,125 +1,148 @@
-import { Control, Header32 } from '../../native-layout/control.js';
-import { Block, FreeList, type RecordOf, type RecordType, Reference } from '../../native-layout/records.js';
-import { withCode } from '../errors.js';
+import { Control, Counter, Header32, Header64, Lanes } from '../../native-layout/control.js';
+import { Block, FreeList, RecordHead, Reference } from '../../native-layout/records.js';
+import type { ErrorCode } from '../errors.js';
 import { growTo } from './growth.js';
+import { claimLane } from './lanes.js';
+import { recordFields } from './scratch.js';
 
 const GROWTH_BYTES = 65536;
 const BLOCK_BITS = BigInt(FreeList.BLOCK_BITS);
 
-const bits = new BigUint64Array(1);
-const double = new Float64Array(bits.buffer);
+const fields = recordFields;
 
-function blocksOf(type: RecordType): number {
-  const words = Object.values(type.fields).reduce<number>((sum, field) => sum + (field === 'double' ? 1 : field), 1);
-  return Math.ceil(words / Block.WORDS);
+export class HeapFullError extends Error {
+  readonly code: ErrorCode = 'TOKENWELL_TABLE_FULL';
+  override readonly message = 'The limiter has no memory left for records';
+}
+
+/** A record with this many fields takes 2^size blocks. */
+function sizeOf(length: number): number {
+  return 32 - Math.clz32(length >> 3);
+}
+
+/** The index of a record's first word. Blocks count from 1. */
+function wordOf(block: number): number {
+  return (Control.HEAP_OFFSET / 8 - Block.WORDS + Math.imul(block, Block.WORDS)) | 0;
 }
 
 /**
- * Immutable records of one type. A writer fills a record that it alone holds, publishes the reference with one CAS,
- * and frees the record that it replaced. A thread killed in between costs the heap one record, and nothing else.
+ * Immutable records, each known by its first block. A writer fills a record that it alone holds, publishes its block and
+ * stamp with one CAS, and frees the record that it replaced. A thread killed in between costs the heap one record, and
+ * nothing else.
  */
-export class Heap<Type extends RecordType> {
-  private readonly header32: Int32Array;
-  private readonly blocks: number;
-  private words: BigUint64Array;
+export class Heap {
+  private readonly heads: BigUint64Array;
+  /** Two views of the buffer, which reach to the end of every record that this thread has met. */
+  private words!: Float64Array;
+  private halves!: Int32Array;
+  /** Where this thread keeps the record that it freed last, which spares the next write the free list. 0 for nowhere. */
+  private readonly spareAt: number;
 
-  constructor(
-    private readonly buffer: SharedArrayBuffer,
-    private readonly type: Type,
-  ) {
-    this.header32 = new Int32Array(buffer, 0, Header32.HEAP_TOP + 1);
-    this.blocks = blocksOf(type);
-    this.words = this.view();
+  constructor(private readonly buffer: SharedArrayBuffer) {
+    const lane = claimLane(buffer);
+    this.heads = new BigUint64Array(buffer, 8 * Header64.FREE_LISTS, Block.SIZES);
+    this.spareAt = lane < Lanes.OWN ? Lanes.OFFSET / 4 + 2 * (lane * Lanes.WORDS + Counter.SPARE_RECORD) : 0;
+    this.map();
   }
 
-  /** Returns the reference to a new record. */
-  write(record: RecordOf<Type>): number {
-    const reference = this.reuse() || this.extend();
-    let at = this.locate(reference) + 1;
-    for (const name in this.type.fields) {
-      const field = this.type.fields[name]!;
-      if (field === 'double') {
-        double[0] = record[name] as number;
-        Atomics.store(this.words, at++, bits[0]!);
-      } else {
-        for (let i = 0, rest = record[name] as bigint; i < field; i++, rest >>= 64n)
-          Atomics.store(this.words, at++, rest);
-      }
-    }
-    return reference;
+  /** Returns a new record of the first `length` of `recordFields`. */
+  write(length: number): number {
+    const size = sizeOf(length);
+    const block = this.takeSpare(size) || this.reuse(size) || this.extend(size);
+    const at = this.locate(block, length);
+    const words = this.words;
+    this.halves[(at << 1) | RecordHead.LENGTH] = length;
+    for (let i = 0; i < length; i++) words[at + 1 + i] = fields[i]!;
+    return block;
   }
 
-  /** The result holds only if the reference is still published afterwards: the record may have been reused. */
-  read(reference: number): RecordOf<Type> {
-    const record: Record<string, number | bigint> = {};
-    let at = this.locate(reference) + 1;
-    for (const name in this.type.fields) {
-      const field = this.type.fields[name]!;
-      if (field === 'double') {
-        bits[0] = Atomics.load(this.words, at++);
-        record[name] = double[0]!;
-      } else {
-        let value = 0n;
-        for (let i = field - 1; i >= 0; i--) value = (value << 64n) | Atomics.load(this.words, at + i);
-        record[name] = value;
-        at += field;
-      }
-    }
-    return record as RecordOf<Type>;
+  /** Of a record that this thread has just written. */
+  stampOf(block: number): number {
+    return this.halves[(wordOf(block) << 1) | RecordHead.STAMP]!;
+  }
+
+  /**
+   * Copies a record to `recordFields` and returns its length. Both hold only if the reference is still published
+   * afterwards: the record may have been reused.
+   */
+  read(block: number): number {
+    const length = this.lengthOf(block);
+    const at = wordOf(block) + 1;
+    if (length >= Block.WORDS) this.locate(block, length);
+    const words = this.words;
+    for (let i = 0; i < length; i++) fields[i] = words[at + i]!;
+    return length;
   }
 
   /** Only for the thread whose CAS unpublished the record, or failed to publish it. */
-  free(reference: number): void {
-    const link = this.locate(reference);
-    const block = reference % Reference.BLOCKS;
-    const nextStamp = (reference - block + Reference.BLOCKS) % Reference.RANGE;
+  free(block: number): void {
+    const stampAt = (this.locate(block, 0) << 1) | RecordHead.STAMP;
+    const { spareAt, halves } = this;
+    halves[stampAt] = (halves[stampAt]! + 1) & Reference.STAMP_MASK;
+    const surplus = spareAt === 0 ? block : halves[spareAt]!;
+    if (spareAt !== 0) halves[spareAt] = block;
+    if (surplus !== 0) this.enlist(surplus);
+  }
+
+  private lengthOf(block: number): number {
+    const at = this.locate(block, 0);
+    return this.halves[(at << 1) | RecordHead.LENGTH]! & Block.MOST_FIELDS;
+  }
+
+  private takeSpare(size: number): number {
+    const spare = this.spareAt === 0 ? 0 : this.halves[this.spareAt]!;
+    if (spare === 0 || sizeOf(this.lengthOf(spare)) !== size) return 0;
+    this.halves[this.spareAt] = 0;
+    return spare;
+  }
+
+  private enlist(block: number): void {
+    const size = sizeOf(this.lengthOf(block));
     for (;;) {
-      const head = Atomics.load(this.words, this.type.freeList);
-      // The link word holds this record's next stamp and the block below it on the list.
-      Atomics.store(this.words, link, BigInt(nextStamp) + BigInt.asUintN(FreeList.BLOCK_BITS, head));
-      if (this.moveHead(head, block)) return;
+      const head = Atomics.load(this.heads, size);
+      this.halves[(wordOf(block) << 1) | RecordHead.BELOW] = Number(BigInt.asUintN(FreeList.BLOCK_BITS, head));
+      if (this.moveHead(size, head, block)) return;
     }
   }
 
-  private reuse(): number {
+  private reuse(size: number): number {
     for (;;) {
-      const head = Atomics.load(this.words, this.type.freeList);
-      const block = Number(BigInt.asUintN(FreeList.BLOCK_BITS, head));
+      const head = Atomics.load(this.heads, size);
+      const block = Number(BigInt.asUintN(FreeList.BLOCK_BITS, head)) | 0;
       if (block === 0) return 0;
-      const at = this.locate(block);
-      const link = Number(Atomics.load(this.words, at));
-      const below = link % Reference.BLOCKS;
-      if (this.moveHead(head, below)) return link - below + block;
+      const at = this.locate(block, 0);
+      if (this.moveHead(size, head, this.halves[(at << 1) | RecordHead.BELOW]!)) return block;
     }
   }
 
-  private moveHead(head: bigint, block: number): boolean {
-    const moved = (((head >> BLOCK_BITS) + 1n) << BLOCK_BITS) | BigInt(block);
+  private moveHead(size: number, head: bigint, block: number): boolean {
+    const moved = BigInt.asUintN(64, (((head >> BLOCK_BITS) + 1n) << BLOCK_BITS) | BigInt(block));
     // The change count fails a CAS that was paused while its block left the list and came back.
-    return Atomics.compareExchange(this.words, this.type.freeList, head, moved) === head;
+    return Atomics.compareExchange(this.heads, size, head, moved) === head;
   }
 
-  private extend(): number {
+  private extend(size: number): number {
     for (;;) {
-      const top = Atomics.load(this.header32, Header32.HEAP_TOP);
-      const end = Control.HEAP_OFFSET + (top + this.blocks) * Block.BYTES;
-      if (end > this.buffer.maxByteLength) {
-        throw withCode('TOKENWELL_TABLE_FULL', new Error('The limiter has no memory left for records'));
-      }
+      const top = Atomics.load(this.halves, Header32.HEAP_TOP);
+      const nextTop = top + (1 << size);
+      const end = Control.HEAP_OFFSET + nextTop * Block.BYTES;
+      if (end > this.buffer.maxByteLength) throw new HeapFullError();
       growTo(this.buffer, Math.min(Math.ceil(end / GROWTH_BYTES) * GROWTH_BYTES, this.buffer.maxByteLength));
       // The blocks exist before anyone holds them.
-      if (Atomics.compareExchange(this.header32, Header32.HEAP_TOP, top, top + this.blocks) === top) return top + 1;
+      if (Atomics.compareExchange(this.halves, Header32.HEAP_TOP, top, nextTop) === top) return top + 1;
     }
   }
 
-  /** The index of a record's first word, within a view that reaches its last. */
-  private locate(reference: number): number {
-    const at = Control.HEAP_OFFSET / 8 + ((reference % Reference.BLOCKS) - 1) * Block.WORDS;
-    if (at + this.blocks * Block.WORDS > this.words.length) this.words = this.view();
+  /** The index of a record's first word, within views that reach this many fields further. */
+  private locate(block: number, length: number): number {
+    const at = wordOf(block);
+    if (at + length >= this.words.length) this.map();
     return at;
   }
 
-  private view(): BigUint64Array {
-    return new BigUint64Array(this.buffer, 0, this.buffer.byteLength / 8);
+  private map(): void {
+    const words = this.buffer.byteLength / 8;
+    this.words = new Float64Array(this.buffer, 0, words);
+    this.halves = new Int32Array(this.buffer, 0, 2 * words);
   }
 }
