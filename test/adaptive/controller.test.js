@@ -116,6 +116,7 @@ test('a bad target or handle is refused', () => {
   const { limiter, controller } = onLimiter(createErrorController);
   for (const target of [undefined, {}, limiter.handle])
     expect(() => steer(createErrorController, target)).toThrow(/^target must be a limiter or a quota/);
+  expect(() => steer(createErrorController, limiter.withLimit({ rate: 1, burst: 1 }))).toThrow(/withLimit view/);
   const handles = [undefined, controller, limiter.handle, JSON.parse(JSON.stringify(controller.handle))];
   for (const handle of [...handles, { outcomes: limiter.handle.control }])
     expect(() => attachReporter(handle)).toThrow(expect.objectContaining({ code: 'TOKENWELL_BAD_HANDLE' }));

@@ -41,6 +41,12 @@ test('traffic near the rate raises it with no refusal, to a quarter above that t
   expect(rate).toBeLessThan(1125 * 1.06);
 });
 
+test('callers that are delayed, and never refused, count as demand', () => {
+  const steered = start({ interval: '1s' });
+  const reserveMany = () => Array.from({ length: 2000 }, () => steered.limiter.reserve());
+  expect(run(steered, 60, FAST, reserveMany)).toBe(2000);
+});
+
 test("raise: 'always' needs no demand", () => {
   const steered = start({ raise: 'always' });
   expect(run(steered, 120, FAST, () => steered.limiter.allow())).toBe(2000);
