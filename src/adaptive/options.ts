@@ -1,7 +1,7 @@
 import { MAX_TOKENS_PER_SECOND } from '../algorithms/limit.js';
 import { type Duration, durationMs } from '../clock/duration.js';
 import { invalid } from '../errors.js';
-import { checkNames } from '../limiter/options.js';
+import { checkNames } from '../limiter/arguments.js';
 import type { ErrorRuleSettings } from './error-rule.js';
 import type { Bounds } from './law.js';
 import type { PidSettings } from './pid.js';

@@ -1,7 +1,7 @@
 import type { Limit } from '../algorithms/limit.js';
 import { type ClockHandle, isClock } from '../clock/reader.js';
 import { invalid } from '../errors.js';
-import type { LimitUpdate } from '../limiter/options.js';
+import type { LimitUpdate } from '../limiter/limits.js';
 
 export interface Decisions {
   readonly allowed: number;
