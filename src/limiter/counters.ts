@@ -1,3 +1,4 @@
+import type { Tally } from '../../native-layout/adaptive.js';
 import { Counter, Lanes } from '../../native-layout/control.js';
 import { claimLane } from '../table/lanes.js';
 
@@ -25,9 +26,14 @@ export class Counters {
     this.shared = lane >= Lanes.OWN;
   }
 
-  count(counter: Counter): void {
+  count(counter: Counter | Tally): void {
     if (this.shared) Atomics.add(this.lane, counter, 1n);
     else this.lane[counter] = BigInt.asIntN(64, this.lane[counter]! + 1n);
+  }
+
+  add(counter: Tally, amount: bigint): void {
+    if (this.shared) Atomics.add(this.lane, counter, amount);
+    else this.lane[counter] = BigInt.asIntN(64, this.lane[counter]! + amount);
   }
 
   stats(): Stats {
@@ -40,8 +46,12 @@ export class Counters {
   }
 
   total(counter: Counter): number {
+    return Number(this.sum(counter));
+  }
+
+  sum(counter: Counter | Tally): bigint {
     let total = 0n;
     for (let at: number = counter; at < this.all.length; at += Lanes.WORDS) total += Atomics.load(this.all, at);
-    return Number(total);
+    return total;
   }
 }
