@@ -76,6 +76,7 @@ export const enum Counter {
   /** These two are for quotas. */
   DEGRADED = 4,
   WAITED = 5,
+  DELAYED = 6,
   /** Not a counter: the low half is a free record that an own lane's thread keeps at hand, or 0. */
   SPARE_RECORD = 7,
 }

@@ -4,7 +4,7 @@ import type { Sample } from './law.js';
 import type { ControllerSettings } from './options.js';
 import type { Decisions, Target } from './target.js';
 
-/** A rate is in use if it refuses this share of calls, or if the traffic is this share of it. */
+/** A rate is in use if it refuses or delays this share of calls, or if the traffic is this share of it. */
 const REFUSED_SHARE = 0.01;
 const USED_SHARE = 0.8;
 
@@ -72,11 +72,12 @@ export class Sampler {
     const allowed = end.allowed - start.allowed;
     const denied = end.denied - start.denied;
     const refilled = (rate * (end.atMs - start.atMs)) / this.target.perMs;
-    return denied > REFUSED_SHARE * (allowed + denied) || allowed >= USED_SHARE * refilled;
+    const heldBack = denied + end.delayed - start.delayed;
+    return heldBack > REFUSED_SHARE * (allowed + denied) || allowed >= USED_SHARE * refilled;
   }
 
   private read(atMs: number, successes: number, failures: number): Reading {
-    const { allowed, denied } = this.target.decisions();
-    return { atMs, successes, failures, latencyUs: this.counters.sum(Tally.LATENCY_US), allowed, denied };
+    const { allowed, denied, delayed } = this.target.decisions();
+    return { atMs, successes, failures, latencyUs: this.counters.sum(Tally.LATENCY_US), allowed, denied, delayed };
   }
 }

@@ -1,4 +1,4 @@
-import type { Limit } from '../algorithms/limit.js';
+import { type Algorithm, isWindow, type Limit } from '../algorithms/limit.js';
 import { type ClockHandle, isClock } from '../clock/reader.js';
 import { invalid } from '../errors.js';
 import type { LimitUpdate } from '../limiter/limits.js';
@@ -6,9 +6,11 @@ import type { LimitUpdate } from '../limiter/limits.js';
 export interface Decisions {
   readonly allowed: number;
   readonly denied: number;
+  readonly delayed: number;
 }
 
 interface SteerableLimiter {
+  readonly algorithm: Algorithm;
   readonly handle: { readonly clock: ClockHandle };
   readonly limit: Limit;
   update(limit: LimitUpdate): void;
@@ -16,6 +18,7 @@ interface SteerableLimiter {
 }
 
 interface SteerableQuota {
+  readonly algorithm: Algorithm;
   readonly handle: { readonly node: { readonly clock: ClockHandle } };
   readonly policy: Limit;
   override(limit: LimitUpdate): Promise<void>;
@@ -32,6 +35,7 @@ function isQuota(steered: Steerable): steered is SteerableQuota {
 /** Reads and sets the rate of a limiter or a quota, in the `per` that it had at the start. */
 export class Target {
   readonly clock: ClockHandle;
+  readonly algorithm: Algorithm;
   readonly isQuota: boolean;
   readonly perMs: number;
 
@@ -42,6 +46,7 @@ export class Target {
       throw invalid('target', 'a limiter or a quota', steered);
     if (handle.plan !== undefined)
       throw new TypeError('target is a withLimit view, which keeps its own limit. Steer the one that it came from');
+    this.algorithm = steered.algorithm;
     this.isQuota = isQuota(steered);
     this.perMs = this.limit().perMs;
   }
@@ -51,13 +56,15 @@ export class Target {
     return rate * (this.perMs / perMs);
   }
 
-  /** A limiter's is set at once. What `rate` then reads may be rounded. */
+  /** A limiter's is set at once. A window's is rounded to a whole limit. */
   setRate(wanted: number): Promise<void> | void {
     const { steered } = this;
     const { perMs, burst } = this.limit();
     const rate = wanted * (perMs / this.perMs);
+    const whole = { limit: Math.max(1, Math.round(rate)) };
+    if (!isQuota(steered)) return steered.update(isWindow(this.algorithm) ? whole : { rate });
     // What an override leaves out would go back to the code's declaration.
-    return isQuota(steered) ? steered.override({ rate, per: perMs, burst }) : steered.update({ rate });
+    return steered.override({ ...(isWindow(this.algorithm) ? whole : { rate, burst }), per: perMs });
   }
 
   decisions(): Decisions {

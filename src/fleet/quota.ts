@@ -24,6 +24,8 @@ import { Waits } from './waits.js';
 export interface QuotaStats {
   allowed: number;
   denied: number;
+  /** Of those allowed, the waits whose tokens were not there at once. */
+  delayed: number;
   /** Decisions that waited for the global bucket. */
   waited: number;
   /** Decisions made without it. */
@@ -167,10 +169,11 @@ export class Quota {
 
   stats(): QuotaStats {
     const { counters } = this;
-    const { allowed, denied, noRoom } = counters.stats();
+    const { allowed, denied, delayed, noRoom } = counters.stats();
     return {
       allowed,
       denied,
+      delayed,
       waited: counters.total(Counter.WAITED),
       degraded: counters.total(Counter.DEGRADED),
       noRoom,

@@ -76,7 +76,7 @@ export async function takeAll(entries: readonly Entry<Limiter | Quota>[]): Promi
   outcomes.sort((a, b) => demands.indexOf(a.demand) - demands.indexOf(b.demand));
   const ruling = outcomes.map(({ made }) => made).reduce(stricter);
   for (const { demand, made } of outcomes) {
-    if (ruling.allowed || made === ruling) demand.source.count(ruling.allowed, made);
+    if (ruling.allowed || made === ruling) demand.source.count(ruling.allowed, false, made);
   }
   return ruling.allowed ? { ...ruling, degraded: outcomes.some(({ made }) => made.degraded) } : ruling;
 }

@@ -71,9 +71,10 @@ export class Teller {
   }
 
   /** With the decision that settled the call, if one did. */
-  count(allowed: boolean, made?: Decision): void {
+  count(allowed: boolean, wasDelayed: boolean, made: Decision | undefined): void {
     const { counters } = this;
     counters.count(allowed ? Counter.ALLOWED : Counter.DENIED);
+    if (allowed && wasDelayed) counters.count(Counter.DELAYED);
     if (made === undefined) return;
     if (made.degraded) counters.count(Counter.DEGRADED);
     else if (this.requests.decidedAtUs.has(made)) counters.count(Counter.WAITED);

@@ -22,12 +22,14 @@ export class Waits {
     const known = this.queues.get(key);
     const made = known === undefined ? teller.takeLocally(key, cost) : undefined;
     if (made?.allowed) {
-      teller.count(true, made);
+      teller.count(true, false, made);
       return Promise.resolve();
     }
     const queue = known ?? this.open(teller, key);
     const pursuit = new Pursuit(teller, key, cost);
-    const waiter = new Waiter(signal, { count: (allowed) => teller.count(allowed, pursuit.made) });
+    const waiter = new Waiter(signal, {
+      count: (allowed) => teller.count(allowed, queue.turnstile.isHeldUp, pursuit.made),
+    });
     queue.teller = teller;
     waiter.seat = queue.turnstile.join(waiter, [cost], timeoutMs, (turn) => {
       queue.pursuits.add(pursuit);

@@ -7,6 +7,8 @@ export interface Stats {
   /** Of every call that asks for tokens. A wait counts when it ends, unless it was aborted. */
   allowed: number;
   denied: number;
+  /** Of those allowed, the waits and reservations whose tokens were not there at once. */
+  delayed: number;
   /** Buckets forgotten to make room for a new key. */
   evicted: number;
   /** Calls that found no room for a new key. */
@@ -40,6 +42,7 @@ export class Counters {
     return {
       allowed: this.total(Counter.ALLOWED),
       denied: this.total(Counter.DENIED),
+      delayed: this.total(Counter.DELAYED),
       evicted: this.total(Counter.EVICTED),
       noRoom: this.total(Counter.NO_ROOM),
     };

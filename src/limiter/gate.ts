@@ -9,7 +9,7 @@ import { type Decision, decision } from './decision.js';
 import { Refusal } from './keys.js';
 import { Denial } from './waiting/denial.js';
 
-/** The work of the verbs under one limit: the limiter's own, or a plan. It checks no argument and counts nothing. */
+/** The work of the verbs under one limit: the limiter's own, or a plan. It checks no argument, and only `count` counts. */
 export class Gate {
   readonly name: string;
   private readonly terms: Terms | undefined;
@@ -34,9 +34,10 @@ export class Gate {
     return own === plan || (own?.rate === plan?.rate && own?.perMs === plan?.perMs && own?.burst === plan?.burst);
   }
 
-  count(allowed: boolean): boolean {
-    this.core.counters.count(allowed ? Counter.ALLOWED : Counter.DENIED);
-    return allowed;
+  count(allowed: boolean, wasDelayed = false): void {
+    const { counters } = this.core;
+    counters.count(allowed ? Counter.ALLOWED : Counter.DENIED);
+    if (allowed && wasDelayed) counters.count(Counter.DELAYED);
   }
 
   /** For the key that the lookup last selected. Returns how many tokens it took, or a `Refusal`. */

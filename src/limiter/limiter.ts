@@ -142,7 +142,8 @@ export class Limiter {
     const timeoutMs = parseTimeout(timeout);
     if (this.admitNow(key, cost)) return;
     const denial = block(this.gate, key, cost, timeoutMs);
-    if (!this.record(denial === undefined)) throw denial!.toError();
+    this.gate.count(denial === undefined, true);
+    if (denial !== undefined) throw denial.toError();
   }
 
   /** Gives tokens back, never above the burst. */

@@ -7,6 +7,8 @@ import type { Slots } from './slots.js';
 
 /** How long a contested claim keeps other keys away. After that, its thread may be dead. */
 const CLAIM_MS = 10;
+/** After a thorough look at a set has found nothing, this many claims make do with a quick one at its level. */
+const QUICK_CLAIMS = 32;
 
 /** What the table asks of its user about live words, which are those neither vacant nor pending. */
 export interface Tenants {
@@ -35,28 +37,34 @@ const lightestWord = new BigInt64Array(new ArrayBuffer(8));
  */
 export class Room {
   private lightestWeight = Number.POSITIVE_INFINITY;
+  private readonly quickClaims: number[];
 
   constructor(
     private readonly slots: Slots,
     private readonly tenants: Tenants,
-  ) {}
+  ) {
+    this.quickClaims = slots.levels.map(() => 0);
+  }
 
   /** Claims the first slot that is plainly free, going round each set from the key's home slot. */
   claimFree(): number {
-    const { slots, tenants } = this;
+    const { slots, tenants, quickClaims } = this;
     const low = hash[Half.LOW]!;
     const words = slots.words;
     const freeUpTo = tenants.freeUpTo();
     for (let level = 0; level < slots.depth; level++) {
       const first = slots.levels[level]!.setOf(hash[Half.HIGH]!, low);
+      const isThorough = quickClaims[level] === 0;
       for (let i = 0; i < SetOf.WORDS; i += SlotOf.WORDS) {
         const slot = slotAround(first, homeOffset(low) + i);
-        // Only the home slot is judged thoroughly: enough to recycle ended blocks, and cheap beside many live ones.
         if (i > 0 && BigInt.asUintN(Word.STATE_BITS, words[slot]!) > freeUpTo[0]!) continue;
         slots.glance(slot);
         // Nearly every such claim is uncontested, so it saves a clock read and has no deadline.
-        if (slots.form() === Form.VACANT || tenants.isFree(slot, i === 0)) return this.claim(slot, 0, false);
+        if (slots.form() === Form.VACANT || tenants.isFree(slot, isThorough || i === 0))
+          return this.claim(slot, 0, false);
       }
+      // Ended records must be recycled before a deeper level is touched, but looking is slow beside many live ones.
+      quickClaims[level] = isThorough ? QUICK_CLAIMS : quickClaims[level]! - 1;
     }
     return Slot.UNKNOWN;
   }

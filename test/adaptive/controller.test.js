@@ -5,6 +5,7 @@ import { attachReporter, createErrorController, createLatencyController } from '
 import { expect, test } from 'vitest';
 import { Lanes } from '../../native-layout/control.js';
 import { runNode, stall } from '../fleet/support/fleets.js';
+import { WINDOWS } from '../support/algorithms.js';
 import { until } from '../support/servers.js';
 import { onLimiter, report, run, steer } from './support.js';
 
@@ -120,4 +121,18 @@ test('a bad target or handle is refused', () => {
   const handles = [undefined, controller, limiter.handle, JSON.parse(JSON.stringify(controller.handle))];
   for (const handle of [...handles, { outcomes: limiter.handle.control }])
     expect(() => attachReporter(handle)).toThrow(expect.objectContaining({ code: 'TOKENWELL_BAD_HANDLE' }));
+});
+
+test.each(WINDOWS)('the limit of a %s falls and recovers in whole numbers', (algorithm) => {
+  const window = { algorithm, limit: 10, rate: undefined, burst: undefined };
+  const steered = onLimiter(createErrorController, { min: 7, max: 10, raise: 'always' }, window);
+  expect([180, 180].map((seconds) => run(steered, seconds, { failures: 50 }))).toEqual([8, 7]);
+  expect(run(steered, 3600, {})).toBe(10);
+  expect(() => createErrorController(steered.limiter, { min: 0.5, max: 10 })).toThrow(/^min must be a whole number/);
+});
+
+test('calls that are delayed show demand, whatever they cost', () => {
+  const steered = onLimiter(createErrorController, {}, { burst: 1000 });
+  expect(run(steered, 600, {}, () => steered.limiter.reserve(undefined, 1))).toBe(1000);
+  expect(run(steered, 600, {}, () => [1, 2].map(() => steered.limiter.reserve(undefined, 1000)))).toBeGreaterThan(1100);
 });

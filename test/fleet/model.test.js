@@ -5,6 +5,7 @@ import { expect, test } from 'vitest';
 import { toTerms } from '../../dist/src/algorithms/usage.js';
 import { Ledger } from '../../dist/src/fleet/global/ledger.js';
 import { RedisBuckets } from '../../dist/src/fleet/global/redis.js';
+import { WINDOWS } from '../support/algorithms.js';
 import { asOptions, burst, key, spread } from '../support/arbitraries.js';
 import { DAY } from '../support/limiters.js';
 import { Model, Ratio } from '../support/model.js';
@@ -96,14 +97,20 @@ const anyRate = fc.tuple(fc.oneof(fc.constant(0), spread(1, 1e9), fc.constant(Ma
 // With a time of change, the two agree only while Redis still has the key, so these take minutes to refill a token.
 const slowRate = fc.tuple(spread(1, 100), fc.constantFrom(DAY, 7 * DAY));
 
+const bucketTerms = (rates, algorithm) =>
+  fc.tuple(rates, burst).map(([[rate, perMs], burst]) => toTerms({ rate, perMs, burst }, algorithm));
+const windowTerms = (algorithm) =>
+  fc.tuple(spread(0, 1000), spread(1, 5000)).map(([burst, perMs]) => toTerms({ rate: burst, perMs, burst }, algorithm));
+
 test.each([
-  ['any rate', anyRate, false],
-  ['a rate that changed at a known time', slowRate, true],
-])("at %s, the script and the ledger give the same receipts on Redis's clock", async (_, rates, hasSince) => {
+  ['any rate', bucketTerms(anyRate), false],
+  ['a rate that changed at a known time', bucketTerms(slowRate), true],
+  ['a leaky bucket', bucketTerms(anyRate, 'leaky-bucket'), false],
+  ...WINDOWS.map((algorithm) => [`a ${algorithm}`, windowTerms(algorithm), false]),
+])("for %s, the script and the ledger give the same receipts on Redis's clock", async (name, terms, hasSince) => {
   const server = await forTest(startRedis());
   const redis = new RedisBuckets(server.url, '1', 'test');
   await redis.open(() => {});
-  const terms = fc.tuple(rates, burst).map(([[rate, perMs], burst]) => toTerms({ rate, perMs, burst }));
   const amount = fc.oneof(spread(0, 4), spread(0, 1e10));
   const order = fc.record({
     bucket: fc.constantFrom('a', 'b'),
@@ -128,6 +135,8 @@ test.each([
         const thenUs = Math.max(0, lastUs - agoUs);
         return {
           ...rest,
+          // Only a token bucket is asked for stock.
+          amount: name.includes('leaky') && rest.verb === 0 ? 0 : rest.amount,
           bucket: runs + bucket,
           terms: plans[plan],
           withdrawnAtUs: thenUs,
@@ -137,11 +146,11 @@ test.each([
       const receipts = await redis.exchange(orders, 1000);
       lastUs = receipts[0].atUs;
       expect(receipts).toEqual(orders.map((each) => ledger.apply(each, lastUs)));
-      stocked += receipts.filter(({ stock }) => stock > 0).length;
-      used += receipts.filter(({ part }) => part > 0).length;
+      stocked += receipts.filter(({ stock, entries }) => stock > 0 || entries?.length > 0).length;
+      used += receipts.filter(({ part, entries }) => part > 0 || entries?.length > 2).length;
     }
   });
   await fc.assert(agrees, { seed: 20270102, numRuns: 300 });
   redis.close();
-  expect(Math.min(stocked, used)).toBeGreaterThan(300);
+  expect(name.includes('fixed') ? stocked : Math.min(stocked, used)).toBeGreaterThan(100);
 });

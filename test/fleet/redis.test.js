@@ -117,6 +117,23 @@ describe('expiry', () => {
     expect(await server.call('pttl', bucket)).toBeGreaterThan(0);
   });
 
+  test.each([
+    ['fixed-window', 'fw'],
+    ['sliding-window', 'sw'],
+    ['sliding-log', 'sl'],
+  ])(
+    "when Redis's clock has stepped back, a %s runs on from the new time, and then expires",
+    async (algorithm, segment) => {
+      const { quota, prefix } = await declare({ algorithm, limit: 1, per: '1h' });
+      const laterUs = (Math.floor((await redisNowUs()) / 3600e6) + 48) * 3600e6;
+      const name = `${prefix}:v1:api:${segment}:k`;
+      await server.call('set', name, doubles(laterUs, 0, 3600e6, 1, 0, 0, 1, laterUs, 1));
+      const { allowed, resetMs } = await quota.take('k');
+      expect([allowed, resetMs <= 7_200_000]).toEqual([false, true]);
+      expect(Math.abs((await server.call('pttl', name)) - resetMs)).toBeLessThan(1000);
+    },
+  );
+
   test("when Redis's clock has stepped back, refill and blocks run on from the new time", async () => {
     const { quota, bucket } = await declare({ rate: 10, burst: 1, lease: 0 });
     await server.call('set', bucket, doubles((await redisNowUs()) + 3600e6, 150_000, 1, 0, 1, 100_000, 1, 0, 0));
@@ -128,6 +145,32 @@ describe('expiry', () => {
 
 // These are what released versions have stored. They may gain cases, but never change.
 describe('format v1', () => {
+  // A period of 100 years, so that now is in the first window. Each holds 3 tokens and then 1.
+  const CENTURY_US = 3_155_760_000e6;
+  test.each([
+    ['fixed-window', 'fw', () => [0, 4]],
+    ['sliding-window', 'sw', () => [0, 4]],
+    ['sliding-log', 'sl', (nowUs) => [nowUs - 2e6, 3, nowUs - 1e6, 1]],
+  ])('a %s', async (algorithm, segment, entriesAt) => {
+    const { quota, prefix } = await declare({ algorithm, limit: 10, per: '100y' });
+    const nowUs = await redisNowUs();
+    const entries = entriesAt(nowUs);
+    const name = `${prefix}:v1:api:${segment}:k`;
+    await server.call('set', name, doubles(nowUs, 0, CENTURY_US, 10, 0, 0, entries.length / 2, ...entries));
+    await quota.refund('k', 1);
+    expect(await quota.take('k')).toMatchObject({ allowed: true, remaining: 6 });
+    expect(await server.call('pttl', name)).toBeGreaterThan(1e12);
+    await quota.override({ limit: 7 });
+    const stored = await server.call('hget', `${prefix}:v1:fleet`, 'override:api');
+    expect(JSON.parse(stored)).toEqual({ algorithm, limit: 7, perMs: CENTURY_US / 1000 });
+  });
+
+  test('a leaky bucket', async () => {
+    const { quota, prefix } = await declare({ algorithm: 'leaky-bucket', rate: 1, per: '1d', burst: 5 });
+    await server.call('set', `${prefix}:v1:api:lb:k`, doubles(await redisNowUs(), 0, 2, 0, 1, 86_400e6, 5, 0, 0));
+    expect(Math.round((await quota.take('k')).retryAfterMs / DAY)).toBe(2);
+  });
+
   test('the names of buckets', async () => {
     const { quota, prefix } = await declare({ ...slow(1), name: 'sign in:*' });
     for (const key of [undefined, '', '203.0.113.7', '2001:db8::/56', '{é} #1%', 'x'.repeat(129)])

@@ -213,4 +213,49 @@ export const SCENARIOS = {
   },
 };
 
+const OTHERS = {
+  'a fixed window': { limit: { algorithm: 'fixed-window', limit: 2 } },
+  'a sliding window': { limit: { algorithm: 'sliding-window', limit: 2 } },
+  'a log': { limit: { algorithm: 'sliding-log', limit: 2 } },
+  'a plan': { limit: { rate: 1, burst: 2 }, onPlan: true },
+};
+
+for (const [name, base] of Object.entries(OTHERS)) {
+  SCENARIOS[`${name}: time passes under a call`] = {
+    ...base,
+    before: [allow('a')],
+    threads: [
+      [allow('a'), take('a')],
+      [advance(1000), allow('a', 2), advance(500)],
+    ],
+    preemptions: 2,
+  };
+  SCENARIOS[`${name}: a key that has ended comes back while its slot is taken`] = {
+    ...base,
+    before: [allow('a'), allow('b'), advance(2000)],
+    threads: [
+      [allow('a', 2), allow('a')],
+      [take('c'), ['reset', 'b']],
+    ],
+    preemptions: 2,
+  };
+}
+
+SCENARIOS['a sliding window in a record, which is reused under its reader'] = {
+  limit: { algorithm: 'sliding-window', limit: 5003 },
+  before: [allow('a', 5000), allow('b', 5003)],
+  threads: [
+    [allow('a'), allow('a')],
+    [allow('a'), ['charge', 'b', 1], ['refund', 'b', 1]],
+  ],
+  preemptions: 2,
+};
+
+SCENARIOS['a window gets a new limit and length under a call'] = {
+  limit: { algorithm: 'fixed-window', limit: 2 },
+  before: [allow('a')],
+  threads: [[update({ limit: 1, per: 300 })], [advance(400), allow('a'), take('a')]],
+  preemptions: 2,
+};
+
 for (const scenario of Object.values(SCENARIOS)) scenario.keys = ['a', 'b', 'c', undefined];

@@ -118,6 +118,10 @@ export const SHORTCUTS = {
     scenario: 'callers are paused across two new frames',
     edits: [['limiter/bucket/updater.ts', 'slots.form() === Form.VACANT ||', 'slots.form() <= Form.PENDING ||']],
   },
+  "a window's refusal on a record that may have been reused": {
+    scenario: 'a sliding window in a record, which is reused under its reader',
+    edits: [['limiter/window/counts.ts', ': slots.confirm(slot);', ': true;']],
+  },
   'a record trusted without a second look at its slot': {
     scenario: 'a record is reused under its reader',
     edits: [[SLOTS, 'return this.confirm(slot) ? length : 0;', 'return length;']],

@@ -42,13 +42,14 @@ export class World {
   }
 
   attach() {
-    return this.library.attachLimiter(this.handle);
+    const limiter = this.library.attachLimiter(this.handle);
+    const { algorithm, ...plan } = this.scenario.limit;
+    return this.scenario.onPlan ? limiter.withLimit(plan) : limiter;
   }
 
   perform(limiter, [verb, ...args]) {
     if (verb === 'advance') return this.clock.advance(...args);
     if (verb === 'pause') return this.memory.passSystemTime(...args);
-    if (verb === 'onPlan') return limiter.withLimit(this.scenario.limit)[args[0]](...args.slice(1));
     return limiter[verb](...args);
   }
 

@@ -109,7 +109,13 @@ describe.each(['evict', 'refuse'])('whenFull: %s', (whenFull) => {
     const stored = keysFrom('k', 5000).filter((key) => limiter.allow(key, 8)).length;
     expect(stored).toBeGreaterThanOrEqual(64);
     expect(stored).toBeLessThanOrEqual(3 * 64);
-    expect(limiter.stats()).toEqual({ allowed: stored, denied: 5000 - stored, evicted: 0, noRoom: 5000 - stored });
+    expect(limiter.stats()).toEqual({
+      allowed: stored,
+      denied: 5000 - stored,
+      delayed: 0,
+      evicted: 0,
+      noRoom: 5000 - stored,
+    });
 
     const retryAfterMs = whenFull === 'evict' ? 3000 : 8000;
     expect(limiter.peek('new')).toMatchObject({ allowed: false, reason: 'capacity', remaining: 0, retryAfterMs });
@@ -133,5 +139,5 @@ test('eviction admits every new key, takes the fullest bucket, and is counted', 
   expect(flood(limiter, 'k', 1000)).toBe(1000);
   expect(limiter.peek('half').remaining).toBe(5);
   const stored = keysFrom('k', 1000).filter((key) => limiter.peek(key).remaining === 9).length;
-  expect(limiter.stats()).toEqual({ allowed: 1001, denied: 0, evicted: 1000 - stored, noRoom: 0 });
+  expect(limiter.stats()).toEqual({ allowed: 1001, denied: 0, delayed: 0, evicted: 1000 - stored, noRoom: 0 });
 });

@@ -69,7 +69,13 @@ test('every verb agrees with the exact model, at any rate, through updates and d
     }
 
     for (const key of model.buckets.keys()) expect(limiter.peek(key)).toEqual(model.peek(key));
-    expect(limiter.stats()).toEqual({ allowed: model.allowed, denied: model.denied, evicted: 0, noRoom: 0 });
+    expect(limiter.stats()).toEqual({
+      allowed: model.allowed,
+      denied: model.denied,
+      delayed: 0,
+      evicted: 0,
+      noRoom: 0,
+    });
   });
   fc.assert(agrees, { seed: 20270102, numRuns: 1000 });
   for (const count of Object.values(reasons)) expect(count).toBeGreaterThan(300);

@@ -6,6 +6,7 @@ import { expect, test, vi } from 'vitest';
 import { Change } from '../../native-layout/records.js';
 import { createLimiter } from '../../src/index.js';
 import { Core } from '../../src/limiter/core.js';
+import { modelOf, WINDOWS } from '../support/algorithms.js';
 import { asOptions, key, limit, spread, update } from '../support/arbitraries.js';
 import { admitted, DAY, YEAR } from '../support/limiters.js';
 import { Model, Ratio } from '../support/model.js';
@@ -114,4 +115,41 @@ test('a key left idle while the limiter runs for ten years at 10^9 a second is f
     expect(admitted(limiter, 'busy', 6)).toBe(5);
   }
   expect(admitted(limiter, 'idle', 6)).toBe(5);
+});
+
+test.each([1, 1000, 1e6])(
+  'a warm-up to %d a second follows its curve, through an update, and then the rate',
+  (rate) => {
+    const limiter = createLimiter({ rate, burst: 1e9, initial: 0, warmUp: '100s', warmUpFrom: 0 });
+    let taken = 0;
+    for (let ms = 37; ms < 150_000; ms += 37) {
+      advanceMs(37);
+      if (ms % 1000 < 37) limiter.update({ rate });
+      taken += limiter.allow('k') + limiter.takeUpTo('k', 1e9);
+      const refilled = rate * (ms < 100_000 ? (ms / 1000) ** 2 / 200 : ms / 1000 - 50);
+      expect(refilled - taken).toBeGreaterThan(-1e-6);
+      expect(refilled - taken).toBeLessThan(1.05);
+    }
+  },
+);
+
+test.each(WINDOWS)('a %s on a running clock agrees with the model at every turn of its period', (algorithm) => {
+  const limiter = createLimiter({ algorithm, limit: 3, per: 500 });
+  const model = modelOf({ algorithm, limit: 3, per: 500 });
+  const { nowUs } = limiter.core.cursor.grid;
+  model.advance(new Ratio(nowUs, 1000));
+  let passed = 0;
+  for (let step = 0; step < 3000; step++) {
+    // To the last µs of a window, its first, or somewhere within it.
+    const intoUs = Number((model.now.top * 1000n) / model.now.bottom) % 500_000;
+    const us = [499_999 - intoUs, 1, 77_001, 123_457][step % 4];
+    system.ns += BigInt(us * 1000);
+    model.advance(new Ratio(us, 1000));
+    for (let call = 0; call < 2; call++) {
+      const expected = model.allow('k');
+      expect(limiter.allow('k')).toBe(expected);
+      passed += expected;
+    }
+  }
+  expect(passed).toBeGreaterThan(1000);
 });

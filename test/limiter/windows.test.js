@@ -73,7 +73,7 @@ describe.each(
       return limiter.handle.control.byteLength;
     });
     // A record for each of the 120,000 would take 7.7 MB.
-    expect(sizes.at(-1)).toBeLessThan(Math.min(1.1 * sizes.at(-4), 3.5e6));
+    expect(sizes.at(-1)).toBeLessThan(2.5e6);
     expect(limiter.handle.table.byteLength).toBeLessThan(9e6);
   });
 });

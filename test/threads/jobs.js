@@ -1,7 +1,7 @@
 // What the worker threads do. They load the built package, as users' workers do.
 
 import { parentPort, workerData } from 'node:worker_threads';
-import { attachLimiter, cachedClock, createLimiter } from 'tokenwell';
+import { attachLimiter, cachedClock, createLimiter, takeAll } from 'tokenwell';
 
 // Counts the CAS instructions that lost a race, so that a test can prove that there was one.
 let lostRaces = 0;
@@ -65,6 +65,32 @@ const jobs = {
       if (limiter.allow('hot')) passed++;
       else if (lastCallNs > end) return { passed, lastCallNs };
     }
+  },
+
+  /** Each round starts together, and books or takes as `verb` says. Returns each round's results. */
+  raceTo({ handles, verb, tries, gate, threads, id }) {
+    const results = handles.map((all, round) => {
+      const limiters = all.map(attachLimiter);
+      const entries = (id % 2 === 0 ? limiters : limiters.toReversed()).map((limiter) => [limiter, 'k']);
+      meet(gate, threads, round);
+      const call = verb === 'reserve' ? () => limiters[0].reserve('k').delayMs : () => takeAll(entries).allowed;
+      return Array.from({ length: tries }, call);
+    });
+    return { results, lostRaces };
+  },
+
+  /** Waits as each message says, and reports its id when the wait ends, or the error's code. */
+  waiter({ handle }) {
+    const limiter = attachLimiter(handle);
+    parentPort.on('message', async ({ verb, id, cost, timeout }) => {
+      try {
+        await limiter[verb]('k', cost, { timeout });
+        parentPort.postMessage(id);
+      } catch ({ code }) {
+        parentPort.postMessage(code);
+      }
+    });
+    return 'ready';
   },
 
   call({ handle, calls }) {

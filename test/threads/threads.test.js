@@ -1,27 +1,19 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Worker } from 'node:worker_threads';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { Lanes } from '../../native-layout/control.js';
 import { attachLimiter, cachedClock, createLimiter, monotonicClock } from '../../src/index.js';
+import { ALGORITHMS, WINDOWS } from '../support/algorithms.js';
 import { admitted, keysFrom, onManualClock, sum } from '../support/limiters.js';
-
-const start = (job, data) => new Worker(new URL('jobs.js', import.meta.url), { workerData: { job, ...data } });
-
-async function run(job, data) {
-  const worker = start(job, data);
-  const [[result]] = await Promise.all([once(worker, 'message'), once(worker, 'exit')]);
-  return result;
-}
-
-const runAll = (threads, job, data) =>
-  Promise.all(Array.from({ length: threads }, (_, id) => run(job, { ...data, id })));
+import { run, runAll, start } from './workers.js';
 
 /** Plays rounds on new limiters, checking each, until the threads have lost enough races to each other. */
-async function race({ threads, rounds, options, keys, tries, prepare }) {
+async function race({ threads, rounds, options, keys, tries, prepare, passes = options.burst, plan }) {
   let lostRaces = 0;
   for (let match = 0; match < 50 && lostRaces < 20; match++) {
-    const limiters = Array.from({ length: rounds }, () => onManualClock(options).limiter);
+    const limiters = Array.from({ length: rounds }, () => onManualClock(options).limiter).map((limiter) =>
+      plan ? limiter.withLimit(plan) : limiter,
+    );
     if (prepare) limiters.forEach(prepare);
     const gate = new Int32Array(new SharedArrayBuffer(8));
     const results = await runAll(threads, 'race', {
@@ -32,13 +24,12 @@ async function race({ threads, rounds, options, keys, tries, prepare }) {
       threads,
     });
     for (const [round, limiter] of limiters.entries()) {
-      expect(keys.map((_, at) => sum(results.map(({ passed }) => passed[round][at])))).toEqual(
-        keys.map(() => options.burst),
-      );
-      const allowed = keys.length * options.burst;
+      expect(keys.map((_, at) => sum(results.map(({ passed }) => passed[round][at])))).toEqual(keys.map(() => passes));
+      const allowed = keys.length * passes;
       expect(limiter.stats()).toEqual({
         allowed,
         denied: threads * tries * keys.length - allowed,
+        delayed: 0,
         evicted: 0,
         noRoom: 0,
       });
@@ -62,6 +53,20 @@ test.each([2, 3])('%d threads racing first touches on a tiny table admit exactly
     tries: 1,
   }),
 );
+
+describe.each(ALGORITHMS)('a %s under racing threads', (algorithm) => {
+  // Enough for a sliding window to leave its word in mid-race.
+  const size = { 'sliding-window': 4200, 'sliding-log': 300 }[algorithm] ?? 1000;
+  const limit = WINDOWS.includes(algorithm) ? { rate: undefined, limit: size } : { rate: 1, burst: size };
+  const [keys, passes] = algorithm === 'leaky-bucket' ? [keysFrom('k', 300), 1] : [['k'], size];
+
+  test.each([
+    ['its own limit', undefined],
+    ['a plan', limit],
+  ])('admits exactly %s', (_, plan) =>
+    race({ threads: 3, rounds: 30, options: { algorithm, ...limit }, keys, tries: passes, passes, plan }),
+  );
+});
 
 test('racing on buckets too deep for a word admits exactly the burst', () =>
   race({

@@ -199,7 +199,7 @@ describe.each(ALGORITHMS)('wait on a %s', (algorithm) => {
     expect(await run(gap, 250)).toEqual([gap]);
     expect(limiter.peek('k').retryAfterMs).toBe(gap);
     expect(getEventListeners(shared.signal, 'abort')).toEqual([]);
-    expect(limiter.stats()).toMatchObject({ allowed: 2, denied: 0 });
+    expect(limiter.stats()).toMatchObject({ allowed: 2, denied: 0, delayed: 1 });
   });
 
   test('past maxWaiters a wait rejects and costs nothing, and a served one makes room', async () => {

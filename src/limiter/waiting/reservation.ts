@@ -14,7 +14,7 @@ const NEVER: Reservation = Object.freeze({ delayMs: Number.POSITIVE_INFINITY, ca
 
 export function reserve(gate: Gate, key: Key, cost: number): Reservation {
   const booking = gate.book(key, cost, Number.POSITIVE_INFINITY, true);
-  gate.count(!(booking instanceof Denial));
+  gate.count(!(booking instanceof Denial), booking !== undefined);
   if (booking instanceof Denial) return NEVER;
   if (booking === undefined) return AT_ONCE;
   return {

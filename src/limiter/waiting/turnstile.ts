@@ -102,6 +102,11 @@ export class Turnstile {
     this.totals = hurdles.map(() => 0);
   }
 
+  /** Whether any of its callers has been refused. */
+  get isHeldUp(): boolean {
+    return this.forecast !== undefined;
+  }
+
   /** The waiter may be answered before this returns. */
   join(waiter: Waiter, costs: readonly number[], timeoutMs: number, pursue: (turn: Turn) => void): Seat {
     const turn = new Turn(this, waiter, costs, this.clock.nowUs() + timeoutMs * 1000, pursue);

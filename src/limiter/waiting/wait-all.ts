@@ -49,8 +49,8 @@ class Pursuit implements Scorer {
     this.furthest = demands[0]!;
   }
 
-  count(allowed: boolean): void {
-    if (allowed) for (const { source } of this.demands) source.count(true);
+  count(allowed: boolean, wasDelayed: boolean): void {
+    if (allowed) for (const { source } of this.demands) source.count(true, wasDelayed);
     else this.furthest.source.count(false);
   }
 
@@ -92,7 +92,7 @@ export function waitAll(entries: readonly Entry[], options?: WaitOptions): Promi
     const { signal, timeoutMs } = parseWait(options);
     const pursuit = new Pursuit(demands);
     if ((turnstiles.size === 0 || !turnstiles.has(nameOf(demands))) && takeEach(demands).decision.allowed) {
-      pursuit.count(true);
+      pursuit.count(true, false);
       return Promise.resolve();
     }
     const waiter = new Waiter(signal, pursuit);

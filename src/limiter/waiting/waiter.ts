@@ -30,7 +30,7 @@ export interface Seat {
 
 /** Counts the end of a wait. */
 export interface Scorer {
-  count(allowed: boolean): unknown;
+  count(allowed: boolean, wasDelayed: boolean): void;
 }
 
 const ENDLESS: Patience = { signal: undefined, timeoutMs: Number.POSITIVE_INFINITY };
@@ -64,6 +64,7 @@ const audiences = new WeakMap<AbortSignal, Audience>();
 /** A caller's promise. */
 export class Waiter implements Claimant {
   readonly promise: Promise<void>;
+  /** Unset for a call that is answered as it is made. */
   seat: Seat | undefined = undefined;
   private resolve!: () => void;
   private reject!: (reason: unknown) => void;
@@ -83,13 +84,13 @@ export class Waiter implements Claimant {
   }
 
   grant(): void {
-    this.scorer.count(true);
+    this.scorer.count(true, this.seat !== undefined);
     this.end();
     this.resolve();
   }
 
   deny(denial: Denial): void {
-    this.scorer.count(false);
+    this.scorer.count(false, false);
     this.fail(denial.toError());
   }
 

@@ -33,7 +33,7 @@ export const ONE_NODE = {
       assert.equal(refusal.resetMs, refusal.retryAfterMs + DAY_MS);
     }
     includes(await quota.take('k'), { allowed: true, remaining: 0 });
-    assert.deepEqual(quota.stats(), { allowed: 2, denied: 2, waited: 3, degraded: 0, noRoom: 0 });
+    assert.deepEqual(quota.stats(), { allowed: 2, denied: 2, delayed: 0, waited: 3, degraded: 0, noRoom: 0 });
   },
 
   async 'calls made together are decided in order, each whole or not at all'(declare) {
