@@ -146,7 +146,7 @@ test.each([
       const receipts = await redis.exchange(orders, 1000);
       lastUs = receipts[0].atUs;
       expect(receipts).toEqual(orders.map((each) => ledger.apply(each, lastUs)));
-      stocked += receipts.filter(({ stock, entries }) => stock > 0 || entries?.length > 0).length;
+      stocked += receipts.filter(({ stock, used }) => (name.includes('rate') ? stock : used) > 0).length;
       used += receipts.filter(({ part, entries }) => part > 0 || entries?.length > 2).length;
     }
   });
