@@ -2,7 +2,9 @@
 // says whether the call was admitted; or `call` gives a promise and `judge` reads its value; or `batch(keys)` counts.
 
 import { setTimeout as sleep } from 'node:timers/promises';
-import { attachLimiter, cachedClock, createLimiter, manualClock } from 'tokenwell';
+import { attachLimiter, cachedClock, createLimiter, manualClock, takeAll, waitAll } from 'tokenwell';
+
+export const ALGORITHMS = ['token-bucket', 'leaky-bucket', 'fixed-window', 'sliding-window', 'sliding-log'];
 
 export function limiterFor({ rate, perMs, burst, maxKeys }, clock) {
   return createLimiter({ rate, per: perMs, burst, maxKeys, clock });
@@ -46,7 +48,25 @@ const verb = (use) => (limit) => {
   return { call: (key) => use(limiter, key) !== false };
 };
 
+const awaited = (call) => ({ call, judge: () => true });
+
+/** The job gives each algorithm its own limit. */
+const algorithm = (name) => (limits) => {
+  const limiter = createLimiter({ algorithm: name, ...limits[name] });
+  return { call: limits.verb === 'take' ? (key) => limiter.take(key).allowed : (key) => limiter.allow(key) };
+};
+
+/** With a new array of entries for each call, as callers write it. */
+const onTwo = (use) => (limit) => {
+  const [first, second] = [limiterFor(limit), limiterFor(limit)];
+  return use((key) => [
+    [first, key],
+    [second, key],
+  ]);
+};
+
 export const CONTENDERS = {
+  ...Object.fromEntries(ALGORITHMS.map((name) => [name, algorithm(name)])),
   allow: (limit, handle) => allowOn(handle ? attachLimiter(handle) : limiterFor(limit)),
   'allow, cachedClock': async (limit) => allowOn(limiterFor(limit, await tickingClock())),
   'allow, among 1,000 limiters': async (limit) => ({ others: await crowd(), ...allowOn(limiterFor(limit)) }),
@@ -74,6 +94,31 @@ export const CONTENDERS = {
   stats: verb((limiter) => limiter.stats().denied === 0),
   attachLimiter: verb((limiter) => attachLimiter(limiter.handle).name === limiter.name),
   'allow, blocked': verb((limiter, key) => limiter.allow(key) && limiter.block(key, 3_600_000)),
+  reserve: verb((limiter, key) => limiter.reserve(key).delayMs === 0),
+  'withLimit, then allow': verb((limiter, key) => limiter.withLimit({ rate: 2, burst: 1e6 }).allow(key)),
+  'the same, a plan for each call': verb((limiter, key) =>
+    limiter.withLimit({ rate: 2, burst: 1e6 + Math.floor(Math.random() * 1e6) }).allow(key),
+  ),
+  'takeAll of two': onTwo((entries) => ({ call: (key) => takeAll(entries(key)).allowed })),
+  'waitAll of two': onTwo((entries) => awaited((key) => waitAll(entries(key)))),
+  wait(limit) {
+    const limiter = limiterFor(limit);
+    return awaited((key) => limiter.wait(key));
+  },
+  async 'wait, cachedClock'(limit) {
+    const limiter = limiterFor(limit, await tickingClock());
+    return awaited((key) => limiter.wait(key));
+  },
+  'await of a clock read and CAS'() {
+    const { call } = CONTENDERS['clock read and CAS']();
+    const done = Promise.resolve();
+    return awaited(() => call() && done);
+  },
+  'wait, with a signal and a timeout'(limit) {
+    const limiter = limiterFor(limit);
+    const { signal } = new AbortController();
+    return awaited((key) => limiter.wait(key, 1, { signal, timeout: '1m' }));
+  },
 
   'clock read and CAS'() {
     const word = new BigInt64Array(new SharedArrayBuffer(8));
@@ -113,6 +158,16 @@ export const CONTENDERS = {
         return bucket.tryRemoveTokens(1);
       },
     };
+  },
+  async removeTokens({ rate, perMs, burst }) {
+    const { TokenBucket } = await import('limiter');
+    const bucket = new TokenBucket({ bucketSize: burst, tokensPerInterval: rate, interval: perMs });
+    bucket.content = burst;
+    return awaited(() => bucket.removeTokens(1));
+  },
+  async 'p-throttle'({ rate, perMs }) {
+    const throttle = (await import('p-throttle')).default({ limit: rate, interval: perMs });
+    return awaited(throttle(() => {}));
   },
   async 'express-rate-limit'({ perMs, burst }) {
     const store = new (await import('express-rate-limit')).MemoryStore();

@@ -1,3 +1,4 @@
+import { ALGORITHMS } from './contenders.js';
 import { FLEET_JOBS } from './fleet/jobs.js';
 
 const HOUR = 3_600_000;
@@ -8,6 +9,21 @@ const LIVE = { rate: 1, perMs: HOUR, burst: 1e6 };
 /** Admits each key's first call only. */
 const SHUT = { rate: 1, perMs: HOUR, burst: 1 };
 
+const BUCKET = { rate: 1, per: '1h', burst: 1e6 };
+const WINDOW = { limit: 1e12, per: '1s' };
+/** Each admits every call. A leaky bucket can do so only if it is idle again at once. A key's log holds a few calls. */
+const ADMITTING = {
+  'token-bucket': BUCKET,
+  'leaky-bucket': { rate: 1e9, burst: 10 },
+  'fixed-window': WINDOW,
+  'sliding-window': WINDOW,
+  'sliding-log': { limit: 1000, per: 15 },
+};
+const ONCE = { rate: 1, per: '1y', burst: 1 };
+const ONCE_A_WINDOW = { limit: 1, per: '100y' };
+const REFUSING = Object.fromEntries(ALGORITHMS.map((name) => [name, name.endsWith('bucket') ? ONCE : ONCE_A_WINDOW]));
+
+export const WAITING_PEERS = ['removeTokens', 'p-throttle'];
 export const PEERS = ['hitlimit', 'limiter', 'express-rate-limit', 'RateLimiterMemory'];
 export const CLUSTERS = [1, 16, 64, 256].map((inFlight) => `RateLimiterCluster, ${inFlight} in flight`);
 export const CROWDED = 'allow, among 1,000 limiters';
@@ -64,12 +80,50 @@ export const JOBS = {
       'charge',
       'allow, then refund',
       'allow, then reset',
+      'reserve',
+      'withLimit, then allow',
+      'the same, a plan for each call',
+      'takeAll of two',
       'block',
       'update',
       'stats',
       'attachLimiter',
     ],
   },
+  'algorithms, 10,000 keys': { limit: ADMITTING, keys: 1e4, contenders: ALGORITHMS },
+  'algorithms, 1,000,000 keys': {
+    limit: {
+      ...ADMITTING,
+      'fixed-window': { ...WINDOW, per: '1h' },
+      'sliding-window': { ...WINDOW, per: '1h' },
+      'sliding-log': { limit: 1000, per: '1h' },
+    },
+    keys: 1e6,
+    contenders: ALGORITHMS.filter((name) => name !== 'leaky-bucket'),
+  },
+  'algorithms, no key': {
+    limit: { ...ADMITTING, 'token-bucket': { rate: 1e9, burst: 1e9 } },
+    contenders: ALGORITHMS.filter((name) => name !== 'sliding-log'),
+  },
+  'algorithms, refusals, 10,000 keys': { limit: REFUSING, keys: 1e4, refuses: true, contenders: ALGORITHMS },
+  'algorithms, take, 10,000 keys': { limit: { ...ADMITTING, verb: 'take' }, keys: 1e4, contenders: ALGORITHMS },
+  'waiting, tokens at hand': {
+    limit: OPEN,
+    contenders: [
+      'wait',
+      'wait, cachedClock',
+      'await of a clock read and CAS',
+      'wait, with a signal and a timeout',
+      'waitAll of two',
+      ...WAITING_PEERS,
+    ],
+  },
+  'waiting, 25,000 in the queue': { waiters: 25_000, contenders: ['wait'] },
+  'waiting, 100,000 in the queue': {
+    waiters: 100_000,
+    contenders: ['wait', 'wait, with a signal and a timeout', 'waitAll of two', ...WAITING_PEERS],
+  },
+  'waiting, 400,000 in the queue': { waiters: 400_000, contenders: ['wait'] },
   'a new frame at 1,000,000 keys': {
     limit: { rate: 1, perMs: 1000, burst: 1000 },
     keys: 1e6,

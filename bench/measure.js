@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { getHeapStatistics } from 'node:v8';
 import { Bench } from 'tinybench';
 import { freshKey, keySource } from './keys.js';
 
@@ -91,6 +92,18 @@ export class Driver {
     return percentiles(samples);
   }
 
+  /** Bytes of the heap that a call allocates, in the median batch of those that no collection made negative. */
+  async allocatedBytes() {
+    const samples = new Float64Array(51);
+    for (let i = 0; i < samples.length; i++) {
+      this.makeKeys();
+      const before = getHeapStatistics().used_heap_size;
+      await this.runBatch();
+      samples[i] = getHeapStatistics().used_heap_size - before;
+    }
+    return Math.floor(percentiles(samples.filter((bytes) => bytes >= 0)).p50 / BATCH);
+  }
+
   /** All calls are admitted or, if the job refuses, only each key's first. The first key must still be live. */
   verify() {
     const { job, contender } = this;
@@ -110,8 +123,9 @@ export async function measure(contender, job, meet = () => {}) {
   const meanNs = await driver.meanNs();
   meet();
   const latency = contender.batch ? {} : await driver.latencyNs(meanNs > 3000 ? 10 * BATCH : TIMED_CALLS);
+  const bytes = await driver.allocatedBytes();
   driver.verify();
-  return { meanNs, ...latency };
+  return { meanNs, ...latency, bytes };
 }
 
 /**

@@ -6,9 +6,11 @@ import { JOBS } from './jobs.js';
 import { measure, measureWithCollector } from './measure.js';
 import { measureBytesPerKey, measureIdleMegabytes } from './memory.js';
 import { measureThreads } from './threads.js';
+import { measureWaiters } from './waiters.js';
 
 async function run(job, name) {
   if (job.fleet) return (await import('./fleet/measure.js')).measureFleet(job, name);
+  if (job.waiters) return measureWaiters(name, job.waiters);
   const count = Number(/\d+/.exec(name));
   if (/threads?$/.test(name)) return measureThreads(job, count);
   if (name.endsWith('in flight')) return (await import('./cluster.js')).measureCluster(job, name, count);

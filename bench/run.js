@@ -55,14 +55,23 @@ printTable(
     (sign === '≥' ? value >= goal : value <= goal) ? 'yes' : '**no**',
   ]),
 );
-printTable(
-  ['Job', 'Contender', 'Mean ns', 'p50', 'p99', 'p99.9'],
-  rows
-    .filter(({ job }) => !JOBS[job].unit)
-    .map((row, ...rest) => [
-      ...labels(row, ...rest),
-      ...['meanNs', 'p50', 'p99', 'p999'].map((field) => rounded(median(row, field))),
-    ]),
+const printFields = (columns, isWanted) =>
+  printTable(
+    ['Job', 'Contender', ...Object.values(columns)],
+    rows
+      .filter(({ job }) => isWanted(JOBS[job]))
+      .map((row, ...rest) => [
+        ...labels(row, ...rest),
+        ...Object.keys(columns).map((field) => rounded(median(row, field))),
+      ]),
+  );
+printFields(
+  { meanNs: 'Mean ns', p50: 'p50', p99: 'p99', p999: 'p99.9', bytes: 'Bytes' },
+  ({ unit, waiters }) => !unit && !waiters,
+);
+printFields(
+  { error: 'Rate off by, %', queueUs: 'µs to queue', serveUs: 'µs to serve', bytes: 'Bytes' },
+  ({ waiters }) => waiters,
 );
 printTable(
   ['Job', 'Contender', 'Amount'],

@@ -1,5 +1,5 @@
 import { AT_256, AT_BEST, BLOCKING, PLAIN } from './fleet/jobs.js';
-import { CLUSTERS, CROWDED, PEERS } from './jobs.js';
+import { CLUSTERS, CROWDED, PEERS, WAITING_PEERS } from './jobs.js';
 
 /** `of(job, contenders, field)` gives the least value among those contenders, or NaN if one was not run. */
 export function targets(of) {
@@ -7,6 +7,9 @@ export function targets(of) {
   const allow = (job, contender = 'allow') => of(job, [contender]);
   const fleet = (job, ...rest) => lead(`fleet, ${job}`, ...rest);
   const calls = (job) => of(`fleet, ${job}`, ['take'], 'amount');
+  const overBucket = (job, name) => allow(`algorithms, ${job}`, name) / allow(`algorithms, ${job}`, 'token-bucket');
+  const queued = (count, field) => of(`waiting, ${count} in the queue`, ['wait'], field);
+  const cpuUs = (count) => queued(count, 'queueUs') + queued(count, 'serveUs');
   return [
     ['2 threads, speed over RateLimiterCluster', lead('one shared limit', 'allow, 2 threads', CLUSTERS), '≥', 50],
     [
@@ -34,6 +37,24 @@ export function targets(of) {
     ],
     ['Bytes a key at 1,000,000 keys', of('memory at 1,000,000 keys', ['allow'], 'amount'), '≤', 42],
     ['MB for 1,000 idle limiters', of('memory of 1,000 idle limiters', ['allow'], 'amount'), '≤', 50],
+    ...['10,000 keys', '1,000,000 keys', 'no key'].flatMap((job) =>
+      ['fixed-window', 'sliding-window'].map((name) => [
+        `${name}, ${job}, time over a token bucket's`,
+        overBucket(job, name),
+        '≤',
+        1.3,
+      ]),
+    ),
+    ...WAITING_PEERS.map((peer) => [
+      `\`wait\`, speed over ${peer}`,
+      lead('waiting, tokens at hand', 'wait', [peer]),
+      '≥',
+      2,
+    ]),
+    ['The same, with `cachedClock`', lead('waiting, tokens at hand', 'wait, cachedClock', ['p-throttle']), '≥', 2],
+    ['100,000 waiters, % off the rate', queued('100,000', 'error'), '≤', 1],
+    ['Time for each of 400,000 waiters, over 100,000', cpuUs('400,000') / cpuUs('100,000'), '≤', 1.2],
+    ['Memory, likewise', queued('400,000', 'bytes') / queued('100,000', 'bytes'), '≤', 1.2],
     ['Hot key, `allowLocal`, speed over RateLimiterRedis', fleet('one hot key', 'allowLocal', AT_BEST), '≥', 100],
     ['Hot key, `await take`', fleet('one hot key', 'take', AT_BEST), '≥', 50],
     ['Hot key, overloaded, `await take`', fleet('one hot key, overloaded', 'take', AT_BEST), '≥', 50],

@@ -2,12 +2,13 @@
 
 import { Redis } from 'ioredis';
 import { RateLimiterRedis } from 'rate-limiter-flexible';
-import { connect } from 'tokenwell/fleet';
+import { connect, takeAll } from 'tokenwell/fleet';
+import { limiterFor } from '../contenders.js';
 
-async function ours(url, { rate, perMs, burst }, options) {
+async function ours(url, { rate, perMs, burst }, options, shape = { rate, burst }) {
   const fleet = await connect({ redis: url, ...options });
   // A degraded decision would not be an exact one, and fails the row.
-  return fleet.quota({ name: 'bench', rate, per: perMs, burst, onOutage: 'deny', redisTimeout: '1s' });
+  return fleet.quota({ name: 'bench', ...shape, per: perMs, onOutage: 'deny', redisTimeout: '1s' });
 }
 
 function judge({ allowed, degraded }) {
@@ -46,6 +47,17 @@ export const CONTENDERS = {
   'take, own thread': async (url, limit) => callers(await ours(url, limit, { thread: true })).take,
   'take, memory': async (_, limit) => callers(await ours(undefined, limit, { memory: true })).take,
   'withLimit, then take': verb((quota, key, { rate, burst }) => quota.withLimit({ rate, burst }).take(key)),
+  ...Object.fromEntries(
+    ['fixed-window', 'sliding-window', 'sliding-log'].map((algorithm) => [
+      `take, ${algorithm}`,
+      async (url, limit) => callers(await ours(url, limit, {}, { algorithm, limit: limit.burst })).take,
+    ]),
+  ),
+  wait: verb((quota, key) => quota.wait(key)),
+  async 'takeAll with a limiter'(url, limit) {
+    const [quota, limiter] = [await ours(url, limit), limiterFor(limit)];
+    return { call: (key) => takeAll([quota, limiter].map((each) => [each, key])), judge };
+  },
   peek: verb((quota, key) => quota.peek(key)),
   charge: verb((quota, key) => quota.charge(key, 1)),
   refund: verb((quota, key) => quota.refund(key, 1)),

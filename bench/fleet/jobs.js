@@ -15,7 +15,15 @@ export const BLOCKING = `${PIPELINED}, blocking in memory`;
 const jobs = {
   'one hot key': {
     limit: OPEN,
-    contenders: ['allowLocal', 'take', 'take, own thread', 'withLimit, then take', ...AT_BEST],
+    contenders: [
+      'allowLocal',
+      'take',
+      'take, own thread',
+      'withLimit, then take',
+      'wait',
+      'takeAll with a limiter',
+      ...AT_BEST,
+    ],
   },
   'one hot key, overloaded': {
     limit: TIGHT,
@@ -35,6 +43,10 @@ const jobs = {
     keys: 100_000,
     contenders: [
       ...inFlight([256], ['take', 'take, own thread', 'take, memory', 'peek', 'charge', 'refund']),
+      ...inFlight(
+        [256],
+        ['wait', 'takeAll with a limiter', 'take, fixed-window', 'take, sliding-window', 'take, sliding-log'],
+      ),
       ...AT_256,
     ],
   },

@@ -15,31 +15,46 @@ const SOURCES: Sources<Source> = {
     if (subject instanceof Quota) return subject.teller;
     throw invalid(`entries[${index}][0]`, 'a limiter or a quota', subject);
   },
-  idOf: (source) => (source instanceof Gate ? source.core.id : source.handle.node.id + source.handle.name),
+  idOf: (source) => (source instanceof Gate ? source.core.id : source.id),
   areAlike: (a, b) => (a instanceof Gate ? a.isLike(b as Gate) : sameTerms(a.terms, (b as Teller).terms)),
 };
 
 interface Outcome {
   readonly demand: Demand<Source>;
   readonly made: Decision;
-  readonly undo?: () => void;
 }
 
-/** Nothing for a quota that has the tokens in stock, which is worth no trip. */
-async function look(demand: Demand<Source>): Promise<Outcome | undefined> {
-  const { source, key, cost } = demand;
-  if (!(source instanceof Gate) && source.hasStock(key, cost)) return undefined;
-  return { demand, made: await source.peek(key, cost) };
+/** A promise only where there is a trip to wait for: they would cost most of a decision made from stock. */
+type Soon<Value> = Value | Promise<Value>;
+
+function allOf<Value>(values: Soon<Value>[]): Soon<Value[]> {
+  return values.some((value) => value instanceof Promise) ? Promise.all(values) : (values as Value[]);
 }
 
-async function take(demand: Demand<Source>): Promise<Outcome> {
+function look(demand: Demand<Source>): Soon<Outcome> {
+  const made = demand.source.peek(demand.key, demand.cost);
+  return made instanceof Promise ? made.then((given) => ({ demand, made: given })) : { demand, made };
+}
+
+/** An admission puts the way to undo it on the list. */
+function take(demand: Demand<Source>, undos: (() => void)[]): Soon<Outcome> {
   const { source, key, cost } = demand;
   if (source instanceof Gate) {
-    const mark = source.mark();
-    return { demand, made: source.take(key, cost), undo: () => source.undo(key, mark, cost) };
+    const { made, mark } = source.takeMarked(key, cost);
+    if (made.allowed) undos.push(() => source.undo(key, mark, cost));
+    return { demand, made };
   }
-  const made = await source.take(key, cost);
-  return { demand, made, undo: () => source.giveBack(key, cost, made) };
+  const note = (made: Decision): Outcome => {
+    if (made.allowed) undos.push(() => source.giveBack(key, cost, made));
+    return { demand, made };
+  };
+  const local = source.takeLocally(key, cost);
+  return local === undefined ? source.take(key, cost).then(note) : note(local);
+}
+
+/** A quota that has the tokens in stock is worth no trip. */
+function needsLook({ source, key, cost }: Demand<Source>): boolean {
+  return source instanceof Gate || !source.hasStock(key, cost);
 }
 
 function isRefusal({ made }: Outcome): boolean {
@@ -55,28 +70,32 @@ function callsLeft({ made, demand }: Outcome): number {
  * calls left, and those that it refuses have charged nothing.
  */
 async function takeInOrder(demands: readonly Demand<Source>[]): Promise<Outcome[]> {
-  const looks = demands.length === 1 ? [] : (await Promise.all(demands.map(look))).filter((each) => each !== undefined);
+  const looks = demands.length === 1 ? [] : await allOf(demands.filter(needsLook).map(look));
   if (looks.some(isRefusal)) return looks;
-  const tightest = looks.sort((a, b) => callsLeft(a) - callsLeft(b))[0]?.demand ?? demands[0]!;
-  const first = await take(tightest);
+  let tightest = looks[0];
+  for (const each of looks) if (callsLeft(each) < callsLeft(tightest!)) tightest = each;
+  const lead = tightest?.demand ?? demands[0]!;
+  const undos: (() => void)[] = [];
+  const first = await take(lead, undos);
   if (isRefusal(first)) return [first];
-  const rest = await Promise.allSettled(demands.filter((demand) => demand !== tightest).map(take));
-  const outcomes = [first, ...rest.flatMap((each) => (each.status === 'fulfilled' ? [each.value] : []))];
-  const failure = rest.find((each) => each.status === 'rejected');
-  if (failure !== undefined || outcomes.some(isRefusal))
-    for (const { made, undo } of outcomes) if (made.allowed) undo!();
-  if (failure !== undefined) throw failure.reason;
-  return outcomes;
+  let isAllowed = false;
+  try {
+    const outcomes = await allOf(demands.map((demand) => (demand === lead ? first : take(demand, undos))));
+    isAllowed = !outcomes.some(isRefusal);
+    return outcomes;
+  } finally {
+    if (!isAllowed) for (const undo of undos) undo();
+  }
 }
 
 /** The `takeAll` of 'tokenwell', for any mix of limiters and quotas. */
 export async function takeAll(entries: readonly Entry<Limiter | Quota>[]): Promise<Decision> {
   const demands = parseEntries(entries, SOURCES);
   const outcomes = await takeInOrder(demands);
-  outcomes.sort((a, b) => demands.indexOf(a.demand) - demands.indexOf(b.demand));
   const ruling = outcomes.map(({ made }) => made).reduce(stricter);
   for (const { demand, made } of outcomes) {
     if (ruling.allowed || made === ruling) demand.source.count(ruling.allowed, false, made);
   }
-  return ruling.allowed ? { ...ruling, degraded: outcomes.some(({ made }) => made.degraded) } : ruling;
+  if (ruling.allowed) ruling.degraded = outcomes.some(({ made }) => made.degraded);
+  return ruling;
 }

@@ -26,13 +26,18 @@ export class QuietRequests extends Requests {
 
 /** A quota or a view, for the calls that take several steps: `wait` and `takeAll`. Only `count` counts. */
 export class Teller {
+  /** The same for a quota and its views. */
+  readonly id: string;
+
   constructor(
     readonly handle: QuotaHandle,
     readonly plan: Terms | undefined,
     private readonly policy: SharedPolicy,
     private readonly counters: Counters,
     private readonly requests: QuietRequests,
-  ) {}
+  ) {
+    this.id = handle.node.id + handle.name;
+  }
 
   get terms(): Terms {
     return this.plan ?? this.policy.terms();

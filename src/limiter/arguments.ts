@@ -19,7 +19,7 @@ function badKey(argument: string, key: unknown): Error {
   return invalid(argument, 'a string, or undefined for the common bucket', key);
 }
 
-export function checkKey(key: unknown): void {
+export function checkKey(key: unknown): asserts key is Key {
   if (!isKey(key)) throw badKey('key', key);
 }
 

@@ -33,8 +33,9 @@ export function parseEntries<Source>(entries: readonly Entry<unknown>[], sources
   for (let i = 0; i < entries.length; i++) {
     const entry = entries[i];
     if (!Array.isArray(entry) || entry.length > 3) throw invalid(`entries[${i}]`, '[limiter, key, cost]', entry);
-    const [subject, key, cost = 1] = entry;
-    const source = sources.of(subject, i);
+    const key: unknown = entry[1];
+    const cost: unknown = entry[2] === undefined ? 1 : entry[2];
+    const source = sources.of(entry[0], i);
     checkKey(key);
     checkTokens('cost', cost);
     const id = sources.idOf(source);

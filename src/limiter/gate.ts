@@ -1,6 +1,7 @@
 import { Counter } from '../../native-layout/control.js';
 import type { Limit } from '../algorithms/limit.js';
 import { type Terms, toTerms } from '../algorithms/usage.js';
+import { lastReadingUs } from '../clock/reader.js';
 import { Slot } from '../table/lookup.js';
 import type { Key } from './arguments.js';
 import type { Core } from './core.js';
@@ -53,6 +54,11 @@ export class Gate {
     return taken === Refusal.NO_ROOM ? this.crowdedOut(Math.max(1, this.core.room.msUntilRoom())) : this.refusal(cost);
   }
 
+  takeMarked(key: Key, cost: number): { made: Decision; mark: Mark } {
+    const { resets } = this.core.signals;
+    return { made: this.take(key, cost), mark: this.mark(resets) };
+  }
+
   peek(key: Key, cost: number): Decision {
     const cursor = this.open(key, Under.CALLER);
     if (!cursor.holds(cost)) return this.refusal(cost);
@@ -68,10 +74,9 @@ export class Gate {
     return this.core.keys.change(insert, write);
   }
 
-  /** Take this just before tokens that may have to go back. */
-  mark(): Mark {
-    const { clock, store, signals } = this.core;
-    return { atUs: clock.nowUs(), epoch: store.epoch, resets: signals.resets };
+  /** For tokens that may have to go back. Read `resets` before they are taken, and call this just after. */
+  mark(resets: number): Mark {
+    return { atUs: lastReadingUs(), epoch: this.core.store.epoch, resets };
   }
 
   undo(key: Key, mark: Mark, tokens: number): void {

@@ -25,26 +25,35 @@ function joined(ruling: Ruling | undefined, demand: Demand<Gate>, decision: Deci
   return ruling !== undefined && stricter(ruling.decision, decision) !== decision ? ruling : { decision, demand };
 }
 
-function peekEach(demands: readonly Demand<Gate>[]): Ruling {
+function peekFrom(demands: readonly Demand<Gate>[], from: number): Ruling | undefined {
   let ruling: Ruling | undefined;
-  for (const demand of demands) ruling = joined(ruling, demand, demand.source.peek(demand.key, demand.cost));
-  return ruling!;
+  for (let i = from; i < demands.length; i++) {
+    const demand = demands[i]!;
+    ruling = joined(ruling, demand, demand.source.peek(demand.key, demand.cost));
+  }
+  return ruling;
 }
 
-/** Takes from all or from none, and counts nothing. It looks first, so that only a race leaves anything to give back. */
+/**
+ * Takes from all or from none, and counts nothing. It looks at all but the first before it takes, so that only a race
+ * leaves anything to give back.
+ */
 export function takeEach(demands: readonly Demand<Gate>[]): Ruling {
   for (;;) {
-    const look = peekEach(demands);
-    if (!look.decision.allowed) return look;
+    const look = peekFrom(demands, 1);
+    if (look !== undefined && !look.decision.allowed) {
+      const { source, key, cost } = demands[0]!;
+      return joined({ decision: source.peek(key, cost), demand: demands[0]! }, look.demand, look.decision);
+    }
     const marks: Mark[] = [];
     let ruling: Ruling | undefined;
     for (const demand of demands) {
-      const mark = demand.source.mark();
-      ruling = joined(ruling, demand, demand.source.take(demand.key, demand.cost));
-      if (!ruling.decision.allowed) break;
+      const { made, mark } = demand.source.takeMarked(demand.key, demand.cost);
+      ruling = joined(ruling, demand, made);
+      if (!made.allowed) break;
       marks.push(mark);
     }
-    if (ruling!.decision.allowed) return ruling!;
+    if (ruling!.decision.allowed || marks.length === 0) return ruling!;
     for (const [i, mark] of marks.entries()) demands[i]!.source.undo(demands[i]!.key, mark, demands[i]!.cost);
     // Two new keys may each find room that only one can have.
     if (ruling!.decision.reason === 'capacity') return ruling!;

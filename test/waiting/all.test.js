@@ -98,6 +98,14 @@ describe('takeAll', () => {
     ).toBe(0);
   });
 
+  test('on the system clock too, a log gets back the very entry that it was charged', () => {
+    const [log, other] = [optionsOf('sliding-log', 4, '1h'), { rate: 0, burst: 1 }].map(createLimiter);
+    const take = other.gate.take.bind(other.gate);
+    vi.spyOn(other.gate, 'take').mockImplementationOnce((...args) => other.allow('k') && take(...args));
+    expect(takeAll([log, other].map((limiter) => [limiter, 'k'])).allowed).toBe(false);
+    expect(log.peek('k').remaining).toBe(4);
+  });
+
   test('of a bucket that has partly refilled, the rest goes back', () => {
     const meanwhile = (limiter, clock) => {
       clock.advance(250);

@@ -66,7 +66,7 @@ class Pursuit implements Scorer {
     const { demands, furthest } = this;
     const { source: gate, key, cost } = furthest;
     const others = demands.filter((other) => other !== furthest);
-    const mark = gate.mark();
+    const mark = gate.mark(gate.core.signals.resets);
     let isGranted = false;
     const seat = claim(gate, key, cost, turn.leftMs + NOISE_US / 1000, {
       deny: (denial) => turn.deny(denial),
