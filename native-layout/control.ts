@@ -27,10 +27,12 @@ export const enum Header32 {
   LANE_OWNERS = 64,
   /** Odd while a thread with waiters listens. Whoever changes a key or the limit then makes it even, and notifies. */
   BELL = 336,
-  /** The last number given to a key's queue, and how many queues have been made void. */
+  /** The last number given to a key's queue. */
   LINES = 352,
-  VOIDS = 353,
   RESETS = 368,
+  /** A queue that is made void leaves its number in the one of these that the number picks. */
+  TOMBS = 4864,
+  TOMB_COUNT = 256,
 }
 
 export const ALGORITHMS = ['token-bucket', 'leaky-bucket', 'fixed-window', 'sliding-window', 'sliding-log'] as const;

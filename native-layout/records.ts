@@ -77,6 +77,8 @@ export const enum QueueField {
   HELD,
   HOLES,
   HOLES_FROM,
+  CHARGED,
+  CHARGED_LAST,
   COUNT,
 }
 
@@ -88,14 +90,24 @@ export const enum CountsField {
   COUNT,
 }
 
-/** Any other window. Pairs of a place and a count follow: a window's index on the limiter's own grid, or else µs. */
+/** Any other window. With a line, its `WindowQueueField`s follow. Then pairs of an entry and a count. */
 export const enum TallyField {
   LINE,
   BLOCKED_UNTIL_US,
   /** 0 for the limiter's own limit. */
   PLAN_PER_US,
   PLAN_LIMIT,
-  PAIRS,
+  COUNT,
+}
+
+/** An entry goes by its window's index on the limiter's own grid, or else by its time in µs. */
+export const enum WindowQueueField {
+  ISSUED,
+  LAST_DUE_US,
+  FIRM_ENTRY,
+  FORMER_LINE,
+  FORMER_ENTRY,
+  COUNT,
 }
 
 export const enum Change {

@@ -25,6 +25,10 @@ export function tokensPerMs(limit: Limit): Fraction {
   return reduced(rate.top * per.bottom, rate.bottom * per.top);
 }
 
+export function isImpossible(burst: number, cost: number): boolean {
+  return cost > burst || burst === 0;
+}
+
 /** The most tokens that may be in use for this cost to pass. A leaky bucket passes a call only when it is idle. */
 export function headroom(isLeaky: boolean, burst: number, cost: number): number {
   return isLeaky && cost > 0 && cost <= burst ? 0 : burst - cost;

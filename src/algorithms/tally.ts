@@ -154,8 +154,8 @@ export class Tally {
     this.remove(tokens, Number.NEGATIVE_INFINITY, this.nowUs);
   }
 
-  dropQueue(): void {
-    while (this.isQueued) this.size--;
+  dropAfter(timeUs: number): void {
+    while (this.size > 0 && this.times[this.size - 1]! > timeUs) this.size--;
   }
 
   private compact(): void {

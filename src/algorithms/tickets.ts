@@ -13,12 +13,23 @@ export class Tickets {
   largest = 0;
   /** Tokens that are charged only when the block ends, since the bucket refills until then. */
   held = 0;
+  /** Tickets that are those of `charge`, not of waiters, and how many of them are at the very end. */
+  charged = 0;
+  private chargedLast = 0;
   /** Tickets given up while later ones rested on them, and the first of those. */
   private holes = 0;
   private holesFrom = 0;
 
   clear(): void {
-    this.line = this.issued = this.largest = this.held = this.holes = this.holesFrom = 0;
+    this.line =
+      this.issued =
+      this.largest =
+      this.held =
+      this.holes =
+      this.holesFrom =
+      this.charged =
+      this.chargedLast =
+        0;
   }
 
   unpack(fields: Float64Array, at: number): void {
@@ -28,6 +39,8 @@ export class Tickets {
     this.held = fields[at + QueueField.HELD]!;
     this.holes = fields[at + QueueField.HOLES]!;
     this.holesFrom = fields[at + QueueField.HOLES_FROM]!;
+    this.charged = fields[at + QueueField.CHARGED]!;
+    this.chargedLast = fields[at + QueueField.CHARGED_LAST]!;
   }
 
   /** Returns the index after the last field, if there are any to write. */
@@ -39,12 +52,16 @@ export class Tickets {
     fields[at + QueueField.HELD] = this.held;
     fields[at + QueueField.HOLES] = this.holes;
     fields[at + QueueField.HOLES_FROM] = this.holesFrom;
+    fields[at + QueueField.CHARGED] = this.charged;
+    fields[at + QueueField.CHARGED_LAST] = this.chargedLast;
     return at + QueueField.COUNT;
   }
 
   /** Puts tokens at the end of the queue. Returns how many of them to charge now. */
-  append(tokens: number, isBlocked: boolean): number {
+  append(tokens: number, isCharge: boolean, isBlocked: boolean): number {
     this.issued += tokens;
+    this.chargedLast = isCharge ? this.chargedLast + tokens : 0;
+    if (isCharge) this.charged += tokens;
     if (!isBlocked) return tokens;
     this.held += tokens;
     return 0;
@@ -66,8 +83,26 @@ export class Tickets {
       this.issued = this.holesFrom;
       this.holes = 0;
     }
-    const unheld = Math.min(this.held, issued - this.issued);
+    return this.unhold(issued - this.issued);
+  }
+
+  /**
+   * A refund first cancels the charges that are behind every waiter, and the rest moves the waiters up, by no more than
+   * `room`. Returns how many tokens go back to the bucket.
+   */
+  refund(tokens: number, room: number): number {
+    const cancelled = Math.min(tokens, this.chargedLast);
+    this.issued -= cancelled;
+    this.chargedLast -= cancelled;
+    this.charged = Math.max(this.chargedLast, this.charged - tokens);
+    const uncharged = this.unhold(cancelled);
+    return Math.min(uncharged + tokens - cancelled, Math.max(room, uncharged));
+  }
+
+  /** Takes tokens off the end, and returns how many of them the bucket had been charged. */
+  private unhold(tokens: number): number {
+    const unheld = Math.min(this.held, tokens);
     this.held -= unheld;
-    return issued - this.issued - unheld;
+    return tokens - unheld;
   }
 }

@@ -17,6 +17,11 @@ export function isClock(value: unknown): value is ClockHandle {
   return kind === 'cached' && buffer.byteLength === CachedClockBuffer.BYTES;
 }
 
+/** Whether their readings can be compared. */
+export function areAlike(a: ClockHandle, b: ClockHandle): boolean {
+  return a.kind === 'manual' ? b.kind === 'manual' && a.buffer === b.buffer : b.kind !== 'manual';
+}
+
 /** Element 0 is this thread's last reading of any clock, in ns. In a typed array, it costs no allocation. */
 export const lastReading: BigInt64Array = new BigInt64Array(new ArrayBuffer(8));
 

@@ -1,6 +1,6 @@
 // A quota's decisions, from what is known of the global bucket.
 
-import { available, isWindow } from '../algorithms/limit.js';
+import { available, isImpossible, isWindow } from '../algorithms/limit.js';
 import { headroomOf, holds, type Terms, type Usage, usUntil } from '../algorithms/usage.js';
 import { type Decision, decision } from '../limiter/decision.js';
 import type { Reading } from './global/protocol.js';
@@ -45,7 +45,7 @@ export function decide(name: string, terms: Terms, known: Known, cost: number, t
   const isBlocked = known.blockedUs > 0;
   const remaining = isBlocked ? 0 : available(isLeaky, burst, known.used);
   const resetMs = msUntil(known, 0, terms);
-  if (cost > burst || burst === 0) return decision(name, 'cost', burst, remaining, Number.POSITIVE_INFINITY, resetMs);
+  if (isImpossible(burst, cost)) return decision(name, 'cost', burst, remaining, Number.POSITIVE_INFINITY, resetMs);
   const retryAfterMs = msUntil(known, headroomOf(terms, cost), terms);
   return decision(name, isBlocked ? 'blocked' : 'limit', burst, remaining, retryAfterMs, resetMs);
 }
@@ -56,7 +56,7 @@ export function decideWithout(name: string, burst: number, answer: Answer, cost:
   const refusal = (reason: Decision['reason']): Decision =>
     decision(name, reason, burst, 0, UNKNOWN_WAIT_MS, UNKNOWN_WAIT_MS);
   let made: Decision;
-  if (cost > burst || burst === 0) made = { ...refusal('cost'), retryAfterMs: Number.POSITIVE_INFINITY };
+  if (isImpossible(burst, cost)) made = { ...refusal('cost'), retryAfterMs: Number.POSITIVE_INFINITY };
   else if (outcome !== Outcome.SHARE && outcome !== Outcome.ALLOW && outcome !== Outcome.DENY)
     made = refusal('capacity');
   else {

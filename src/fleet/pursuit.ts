@@ -20,10 +20,13 @@ const SHORT_WAIT_MS = 100;
  * got to them first, it charges them to the bucket ahead of time, so that nobody can get there first again.
  */
 export class Pursuit {
-  /** Cuts the present sleep short. */
-  wake: (() => void) | undefined = undefined;
   /** The last that the global bucket said. */
   made: Decision | undefined = undefined;
+  private interrupt: (() => void) | undefined = undefined;
+  /** When it expects its tokens, until something changes. */
+  private dueUs = 0;
+  /** What this thread has done to the key since the tokens were last asked for. */
+  private news: 'reset' | 'change' | undefined = undefined;
 
   constructor(
     private readonly teller: Teller,
@@ -31,20 +34,30 @@ export class Pursuit {
     private readonly cost: number,
   ) {}
 
+  /** After this thread has changed the key or the limit. */
+  wake(isReset: boolean): void {
+    this.news = isReset ? 'reset' : (this.news ?? 'change');
+    this.dueUs = 0;
+    this.interrupt?.();
+  }
+
   async run(turn: Turn): Promise<void> {
     const { teller, key, cost } = this;
     const { name } = teller.handle;
-    turn.onLeave = () => this.wake?.();
+    turn.onLeave = () => this.interrupt?.();
     for (let wasDue = false; !turn.isOver; ) {
+      this.news = undefined;
       const made = await teller.take(key, cost);
       const delayMs = made.retryAfterMs;
       this.made = made;
       if (turn.isOver && made.allowed) teller.giveBack(key, cost, made);
       else if (made.allowed) turn.pass(made.remaining);
+      else if (this.news !== undefined) continue;
       else if (delayMs === Number.POSITIVE_INFINITY) turn.deny(Denial.impossible(name, cost, made.limit));
       else if (delayMs > Math.ceil(turn.leftMs)) turn.deny(Denial.tooLate(name, delayMs));
       else if (!turn.isOver) {
-        turn.expect(delayMs, made.reason === 'limit' ? 0 : -1);
+        this.dueUs = turn.nowUs + delayMs * 1000;
+        turn.expect(() => Math.max(0, this.dueUs - turn.nowUs) / 1000, made.reason === 'limit' ? 0 : -1);
         if (this.shouldBook(made, wasDue)) await this.book(turn);
         else wasDue = await this.sleep(delayMs);
       }
@@ -71,8 +84,9 @@ export class Pursuit {
     const isShort = dueMs <= SHORT_WAIT_MS;
     for (const dueUs = turn.nowUs + dueMs * 1000; dueMs > 0 && !turn.isOver; dueMs = (dueUs - turn.nowUs) / 1000) {
       await this.sleep(dueMs);
-      if (!sameTerms(terms, teller.terms)) return;
-      if (!isShort && (await teller.peek(key, 0)).reason === 'blocked') return;
+      if (this.news === 'reset' || !sameTerms(terms, teller.terms)) return;
+      if (isShort && this.news === undefined) continue;
+      if ((await teller.peek(key, 0)).reason === 'blocked') return;
     }
     turn.pass(0);
   }
@@ -83,12 +97,12 @@ export class Pursuit {
       const end = (isDue: boolean): void => {
         alarm.cancel();
         look.cancel();
-        this.wake = undefined;
+        this.interrupt = undefined;
         resolve(isDue);
       };
       const alarm = setAlarm(this.teller.handle.node.clock, delayMs, () => end(true), true);
       const look = new Timer(LOOK_EVERY_MS, () => end(false), true);
-      this.wake = () => end(false);
+      this.interrupt = () => end(false);
     });
   }
 }

@@ -198,7 +198,7 @@ export class Quota {
   private async change(want: Verb, key: Key, amount: number): Promise<void> {
     checkKey(key);
     await this.requests.change(want, key, amount, this.plan);
-    this.parts.waits.wake(key);
+    this.parts.waits.wake(key, want === Verb.RESET);
   }
 
   private async setOverride(limit: Limit | undefined): Promise<void> {

@@ -42,12 +42,12 @@ export class Waits {
   }
 
   /** After this thread has changed a key. */
-  wake(key: Key): void {
-    for (const pursuit of this.queues.get(key)?.pursuits ?? []) pursuit.wake?.();
+  wake(key: Key, isReset: boolean): void {
+    for (const pursuit of this.queues.get(key)?.pursuits ?? []) pursuit.wake(isReset);
   }
 
   wakeAll(): void {
-    for (const key of this.queues.keys()) this.wake(key);
+    for (const key of this.queues.keys()) this.wake(key, false);
   }
 
   private open(teller: Teller, key: Key): Queue {

@@ -2,6 +2,7 @@
 
 import type { Limit } from '../algorithms/limit.js';
 import type { Terms } from '../algorithms/usage.js';
+import { lastReadingUs } from '../clock/reader.js';
 
 /** Of a short way: one try that `allow` makes before the general loops. */
 export const enum Verdict {
@@ -21,18 +22,26 @@ export const enum Under {
 
 /** Tokens that were charged ahead of their time. */
 export interface Booking {
-  /** The key's queue. */
+  /** The key's queue, and its tomb when it was last seen alive. */
   readonly line: number;
-  /** In a bucket, the first of its tickets. In a window, its entry, as a record stores it. */
+  tomb: number;
+  /** The first of its tickets. */
   start: number;
   tokens: number;
   readonly delayMs: number;
   /** When the last of the tokens was due, as things stood. */
   dueUs: number;
-  /** These were so when it was made. */
-  readonly voids: number;
-  readonly epoch: number;
-  readonly planPerUs: number;
+}
+
+/** On what terms tokens are booked. */
+export interface Request {
+  readonly timeoutMs?: number;
+  /** Whether this thread has no room for another waiter. */
+  readonly isCrowded?: boolean;
+  /** Whether the caller is told a time, and so cannot be moved. */
+  readonly isFirm?: boolean;
+  /** The time at which the tokens will be used, if that is later than need be. */
+  readonly atUs?: number;
 }
 
 /** What `dueMs` returns in place of a time. */
@@ -45,6 +54,11 @@ export const enum Due {
 
 /** Two workings of one due time differ by less than this. */
 export const NOISE_US = 1;
+
+/** For booking again, just after a reading of the clock. */
+export function within(deadlineUs: number): Request {
+  return { timeoutMs: (deadlineUs + NOISE_US - lastReadingUs()) / 1000 };
+}
 
 /** Where and when tokens were taken, for giving them back. */
 export interface Mark {
@@ -75,6 +89,8 @@ export interface Cursor {
   read(slot: number): boolean;
 
   holds(cost: number): boolean;
+  /** Whether callers wait for the key. */
+  isQueued(): boolean;
   /** The largest cost that passes. */
   available(): number;
   /** The same, once tokens that it holds are added. */
@@ -94,11 +110,11 @@ export interface Cursor {
   /** `retryMs`, not rounded. */
   delayMs(cost: number): number;
   canQueue(cost: number): boolean;
-  book(cost: number, delayMs: number): Booking | undefined;
+  book(cost: number, delayMs: number, request: Request): Booking | undefined;
   /** Whether the second booking can become a part of the first. */
   adjoins(first: Booking, second: Booking): boolean;
-  /** Takes the first tokens out of a booking, for a waiter whose turn has come. */
-  consume(booking: Booking, tokens: number): void;
+  /** Whether it is worth booking again, and safe: these tokens, from the booking on, are the last in the queue. */
+  mayImprove(first: Booking, tokens: number): boolean;
   /** For a waiter whose cost ends `offset` tokens into a booking: the ms until its turn, or a `Due`. */
   dueMs(booking: Booking, offset: number, cost: number): number;
   /** Gives up the last tokens of a booking. */

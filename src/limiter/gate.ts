@@ -1,11 +1,12 @@
 import { Counter } from '../../native-layout/control.js';
-import type { Limit } from '../algorithms/limit.js';
+import { isImpossible, type Limit } from '../algorithms/limit.js';
 import { type Terms, toTerms } from '../algorithms/usage.js';
 import { lastReadingUs } from '../clock/reader.js';
+import { unlessHeapFull } from '../table/heap.js';
 import { Slot } from '../table/lookup.js';
 import type { Key } from './arguments.js';
 import type { Core } from './core.js';
-import { type Booking, type Cursor, type Mark, Under } from './cursor.js';
+import { type Booking, type Cursor, type Mark, type Request, Under } from './cursor.js';
 import { type Decision, decision } from './decision.js';
 import { Refusal } from './keys.js';
 import { Denial } from './waiting/denial.js';
@@ -81,37 +82,17 @@ export class Gate {
 
   undo(key: Key, mark: Mark, tokens: number): void {
     // After a reset, the tokens may be back already.
-    this.change(
-      key,
-      Under.STORED,
-      false,
-      (cursor) => this.core.signals.resets !== mark.resets || cursor.undo(mark, tokens),
-    );
+    this.giveBack(key, (cursor) => this.core.signals.resets !== mark.resets || cursor.undo(mark, tokens));
   }
 
-  /** Takes the tokens now, and returns nothing, or books them if they come within `timeoutMs`. */
-  book(key: Key, cost: number, timeoutMs: number, mayQueue: boolean): Booking | Denial | undefined {
-    const { cursor } = this;
-    const { keys, lookup } = this.core;
-    lookup.find(key);
+  /** Takes the tokens now, and returns nothing, or else books them. */
+  book(key: Key, cost: number, request: Request): Booking | Denial | undefined {
+    this.core.lookup.find(key);
     this.aim(Under.CALLER);
-    // A new key gets a slot only once it is clear that it needs one.
-    for (let insert = false; ; insert = true) {
-      keys.open(insert);
-      const isThere = cursor.holds(cost);
-      if (isThere && cost === 0) return undefined;
-      const delayMs = isThere ? 0 : this.delayMs(cost);
-      const denial = isThere ? undefined : this.denial(cost, delayMs, timeoutMs, mayQueue);
-      if (denial !== undefined) return denial;
-      if (cursor.slot === Slot.NONE) {
-        if (insert) return Denial.noRoom(this.name);
-      } else if (isThere) {
-        if (cursor.add(cost)) return undefined;
-      } else {
-        const booking = cursor.book(cost, delayMs);
-        if (booking !== undefined) return booking;
-      }
-    }
+    return unlessHeapFull(
+      () => this.bookSelected(cost, request),
+      () => Denial.noRoom(this.name),
+    );
   }
 
   /** The cursor then tells of the key, until this thread's next call on the limiter. */
@@ -124,12 +105,12 @@ export class Gate {
 
   release(key: Key, booking: Booking, tokens: number): void {
     if (tokens === 0) return;
-    this.change(key, Under.STORED, false, (cursor) => cursor.release(booking, tokens));
+    this.giveBack(key, (cursor) => cursor.release(booking, tokens));
     booking.tokens -= tokens;
   }
 
   dissolve(key: Key, booking: Booking): void {
-    this.change(key, Under.STORED, false, (cursor) => cursor.dissolve(booking));
+    this.giveBack(key, (cursor) => cursor.dissolve(booking));
     this.core.signals.ring();
   }
 
@@ -138,18 +119,34 @@ export class Gate {
     this.cursor.under = under;
   }
 
-  private isImpossible(cost: number): boolean {
-    return cost > this.cursor.limit || this.cursor.limit === 0;
+  /** With no memory to write the change, the tokens are lost. */
+  private giveBack(key: Key, write: (cursor: Cursor) => boolean): void {
+    unlessHeapFull(
+      () => this.change(key, Under.STORED, false, write),
+      () => false,
+    );
   }
 
-  private delayMs(cost: number): number {
-    return this.isImpossible(cost) ? Number.POSITIVE_INFINITY : this.cursor.delayMs(cost);
-  }
-
-  private denial(cost: number, delayMs: number, timeoutMs: number, mayQueue: boolean): Denial | undefined {
-    if (delayMs === Number.POSITIVE_INFINITY) return Denial.impossible(this.name, cost, this.cursor.limit);
-    if (delayMs > timeoutMs) return Denial.tooLate(this.name, delayMs);
-    return mayQueue && this.cursor.canQueue(cost) ? undefined : Denial.queueFull(this.name);
+  private bookSelected(cost: number, request: Request): Booking | Denial | undefined {
+    const { cursor, name } = this;
+    // A new key gets a slot only once it is clear that it needs one.
+    for (let insert = false; ; insert = true) {
+      this.core.keys.open(insert);
+      const isThere = cursor.holds(cost) && request.atUs === undefined;
+      if (isThere && cost === 0) return undefined;
+      const delayMs = isImpossible(cursor.limit, cost) ? Number.POSITIVE_INFINITY : cursor.delayMs(cost);
+      if (delayMs === Number.POSITIVE_INFINITY) return Denial.impossible(name, cost, cursor.limit);
+      if (!isThere && delayMs > (request.timeoutMs ?? delayMs)) return Denial.tooLate(name, delayMs);
+      if (!isThere && (request.isCrowded || !cursor.canQueue(cost))) return Denial.queueFull(name);
+      if (cursor.slot === Slot.NONE) {
+        if (insert) return Denial.noRoom(name);
+      } else if (isThere) {
+        if (cursor.add(cost)) return undefined;
+      } else {
+        const booking = cursor.book(cost, delayMs, request);
+        if (booking !== undefined) return booking;
+      }
+    }
   }
 
   private admission(cost: number, remaining: number): Decision {
@@ -158,9 +155,9 @@ export class Gate {
 
   private refusal(cost: number): Decision {
     const { cursor } = this;
-    const isImpossible = this.isImpossible(cost);
-    const reason = isImpossible ? 'cost' : cursor.blocked ? 'blocked' : 'limit';
-    const retryAfterMs = isImpossible ? Number.POSITIVE_INFINITY : cursor.retryMs(cost);
+    const isNever = isImpossible(cursor.limit, cost);
+    const reason = isNever ? 'cost' : cursor.blocked ? 'blocked' : 'limit';
+    const retryAfterMs = isNever ? Number.POSITIVE_INFINITY : cursor.retryMs(cost);
     return this.decision(reason, cursor.available(), retryAfterMs, cursor.resetMs(0));
   }
 

@@ -3,7 +3,7 @@ import { ALGORITHMS, Control, Format, Header32, Header64 } from '../../native-la
 import { Block } from '../../native-layout/records.js';
 import { Form, Half, Prelude, SlotOf } from '../../native-layout/table.js';
 import type { Charter } from '../algorithms/charter.js';
-import type { Algorithm, Limit } from '../algorithms/limit.js';
+import { isWindow, type Limit } from '../algorithms/limit.js';
 import { Ramp } from '../algorithms/ramp.js';
 import { toNs } from '../clock/duration.js';
 import { type ClockHandle, ClockReader, isClock } from '../clock/reader.js';
@@ -36,14 +36,9 @@ export interface Header {
   readonly charter: Charter;
 }
 
-/** The heap has this many blocks for each slot. */
-const BLOCKS_PER_SLOT: Record<Algorithm, number> = {
-  'token-bucket': 2,
-  'leaky-bucket': 2,
-  'fixed-window': 4,
-  'sliding-window': 4,
-  'sliding-log': 512,
-};
+/** The heap has this many blocks for each slot: those of the largest record. */
+const BUCKET_BLOCKS = 2;
+const WINDOW_BLOCKS = 2 ** (Block.SIZES - 1);
 
 function headerOf(control: SharedArrayBuffer): Int32Array {
   return new Int32Array(control, 0, Header32.EPOCH);
@@ -86,7 +81,9 @@ export function allocate(settings: Settings): LimiterHandle {
   const levels = planLevels(maxKeys);
   const words = levels.at(-1)!.end;
   const table = new SharedArrayBuffer(levels[0]!.end * 8, { maxByteLength: words * 8 });
-  const blocks = Math.min((words / SlotOf.WORDS) * BLOCKS_PER_SLOT[algorithm], Block.MOST_FOR_SLOTS) + Block.SPARE;
+  const blocks =
+    Math.min((words / SlotOf.WORDS) * (isWindow(algorithm) ? WINDOW_BLOCKS : BUCKET_BLOCKS), Block.MOST_FOR_SLOTS) +
+    Block.SPARE;
   const control = new SharedArrayBuffer(Control.HEAP_OFFSET, {
     maxByteLength: Control.HEAP_OFFSET + blocks * Block.BYTES,
   });

@@ -149,7 +149,7 @@ export class Limiter {
   /** Gives tokens back, never above the burst. */
   refund(key: Key, n: number): void {
     check(key, 'n', n);
-    this.change(key, Under.PLAN_IF_ANY, false, (cursor) => cursor.refund(n));
+    if (this.gate.change(key, Under.PLAN_IF_ANY, false, (cursor) => cursor.refund(n))) announce(this.core, key, true);
   }
 
   /** Takes tokens even into debt, for a cost that is known only afterwards. */
@@ -222,7 +222,7 @@ export class Limiter {
   }
 
   private change(key: Key, under: Under, insert: boolean, write: (cursor: Cursor) => boolean): void {
-    if (this.gate.change(key, under, insert, write)) announce(this.core, key);
+    if (this.gate.change(key, under, insert, write)) announce(this.core, key, false);
     else if (insert) throw Denial.noRoom(this.name).toError();
   }
 }

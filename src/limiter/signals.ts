@@ -1,11 +1,16 @@
 import { Header32 } from '../../native-layout/control.js';
+import type { Booking } from './cursor.js';
+
+function tombOf(line: number): number {
+  return Header32.TOMBS + (line & (Header32.TOMB_COUNT - 1));
+}
 
 /** The words by which threads tell each other that bookings and marks may be out of date. */
 export class Signals {
   private readonly words: Int32Array;
 
   constructor(control: SharedArrayBuffer) {
-    this.words = new Int32Array(control, 0, Header32.RESETS + 1);
+    this.words = new Int32Array(control, 0, Header32.TOMBS + Header32.TOMB_COUNT);
   }
 
   /** A number for a key's queue. Never 0. */
@@ -13,17 +18,30 @@ export class Signals {
     return (Atomics.add(this.words, Header32.LINES, 1) >>> 0) + 1;
   }
 
-  get voids(): number {
-    return Atomics.load(this.words, Header32.VOIDS);
+  /** What a booking of this queue starts with. Read it before the CAS that books. */
+  tomb(line: number): number {
+    return Atomics.load(this.words, tombOf(line));
+  }
+
+  /**
+   * Whether a booking's queue was made void, rather than served to its end. Call it at each look, with the queue that the
+   * key has now. It errs only towards yes, if another queue has taken the same tomb since the last look.
+   */
+  isVoid(booking: Booking, line: number): boolean {
+    const tomb = this.tomb(booking.line);
+    const isOwn = tomb === (booking.line | 0);
+    if (line !== booking.line) return isOwn || tomb !== booking.tomb;
+    if (!isOwn) booking.tomb = tomb;
+    return false;
   }
 
   get resets(): number {
     return Atomics.load(this.words, Header32.RESETS);
   }
 
-  /** Call these two between the load and the CAS, so that whoever finds the CAS done finds the count raised. */
-  noteVoid(): void {
-    Atomics.add(this.words, Header32.VOIDS, 1);
+  /** Call these two between the load and the CAS, so that whoever finds the CAS done finds the note. */
+  noteVoid(line: number): void {
+    Atomics.store(this.words, tombOf(line), line);
   }
 
   noteReset(): void {

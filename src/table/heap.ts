@@ -15,6 +15,15 @@ export class HeapFullError extends Error {
   override readonly message = 'The limiter has no memory left for records';
 }
 
+export function unlessHeapFull<Result>(write: () => Result, instead: () => Result): Result {
+  try {
+    return write();
+  } catch (error) {
+    if (error instanceof HeapFullError) return instead();
+    throw error;
+  }
+}
+
 /** A record with this many fields takes 2^size blocks. */
 function sizeOf(length: number): number {
   return 32 - Math.clz32(length >> 3);

@@ -61,7 +61,7 @@ describe.each(ALGORITHMS)('%s', (algorithm) => {
     };
 
     test('every verb agrees with the exact model', async () => {
-      const size = sizes(algorithm, isOwn ? 1e12 : 20_000);
+      const size = sizes(algorithm, WINDOWS.includes(algorithm) ? 1e15 : isOwn ? 1e12 : 20_000);
       const update = fc
         .tuple(size, fc.option(period, { nil: undefined }))
         .filter(([n, per]) => WINDOWS.includes(algorithm) || (n < 1e9 && per !== undefined))
@@ -130,6 +130,16 @@ describe.each(ALGORITHMS)('%s', (algorithm) => {
       await expect(subject.wait('k', 3, { timeout: 100 })).rejects.toMatchObject({ code: 'TOKENWELL_TIMEOUT' });
       expect(subject.stats()).toMatchObject({ allowed: 1, denied: 3 });
     });
+
+    if (WINDOWS.includes(algorithm))
+      test('a call that is refused under another limit leaves a key on its plan', async () => {
+        const { subject, advance } = await opened(5, 1000);
+        const daily = subject.withLimit({ limit: 5, per: DAY });
+        await daily.take('k', 5);
+        expect((await subject.take('k')).allowed).toBe(false);
+        advance(5000);
+        expect((await daily.take('k')).allowed).toBe(false);
+      });
 
     test('a key keeps what it has used when its plan changes, and a charge leaves it on its plan', async () => {
       const { subject, advance } = await opened(10, 10_000);

@@ -92,6 +92,29 @@ test('a large waiter that small takes have got ahead of once is served next', as
   expect([ends[0], small]).toEqual([1900, 9]);
 });
 
+test.each([
+  ['block', [5000], 6500],
+  ['reset', [], 1500],
+])('a waiter that has charged ahead hears of a %s', async (verb, args, dueMs) => {
+  const { quota, watch, run, clock } = await drained({ rate: 1, burst: 1 });
+  watch(quota.wait('k'));
+  await run(0);
+  await quota.charge('k', 1);
+  await run(1500);
+  await quota[verb]('k', ...args);
+  expect(await run(dueMs - clock.now(), 500)).toEqual([dueMs]);
+  expect((await quota.peek('k')).allowed).toBe(false);
+});
+
+test('after a reset, a newcomer is not judged by the wait that there was', async () => {
+  const { quota, watch, run } = await drained({ rate: 1, per: '1h', burst: 10 });
+  watch(quota.wait('k'));
+  await run(0);
+  await quota.reset('k');
+  watch(quota.wait('k', 1, { timeout: 5000 }));
+  expect(await run(0)).toEqual([0, 0]);
+});
+
 test('a waiter follows an override at once', async () => {
   const { quota, watch, run } = await drained({ rate: 1, per: '1h', burst: 1 });
   watch(quota.wait('k'));

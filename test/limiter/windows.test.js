@@ -32,7 +32,7 @@ test('with no memory left for records, a log refuses for capacity and keeps what
   new Int32Array(control, 0, Header32.HEAP_TOP + 1)[Header32.HEAP_TOP] = control.maxByteLength / Block.BYTES;
   expect(limiter.take('new').reason).toBe('capacity');
   expect(() => limiter.charge('new', 1)).toThrow(expect.objectContaining({ code: 'TOKENWELL_TABLE_FULL' }));
-  expect(limiter.peek('k').remaining).toBe(4);
+  expect([limiter.reserve('new').delayMs, limiter.peek('k').remaining]).toEqual([Infinity, 4]);
 });
 
 describe.each(

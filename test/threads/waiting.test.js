@@ -74,6 +74,19 @@ describe.each(['wait', 'waitSync'])('%s in another thread', (verb) => {
   });
 });
 
+test("an update charges no thread's waiter in a sliding window twice", async () => {
+  const { clock, limiter, join, expectEnded, workers } = await waitingRoom(optionsOf('sliding-window', 100, 1000), 2);
+  clock.advance(1000);
+  await join(0, { id: 'first', cost: 10 });
+  workers[1].postMessage({ verb: 'wait', id: 'second', cost: 40 });
+  await until(() => limiter.peek('k').retryAfterMs === 510);
+  limiter.update({ limit: 100 });
+  await sleep(100);
+  clock.advance(500);
+  await expectEnded('first', 'second');
+  expect(limiter.peek('k').retryAfterMs).toBe(10);
+});
+
 /** Plays matches until the threads have lost enough races to each other. */
 async function raceTo(verb, makeLimiters, tries, check) {
   let lostRaces = 0;

@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
 import { createLimiter, manualClock, takeAll, waitAll } from '../../src/index.js';
-import { ALGORITHMS, optionsOf } from '../support/algorithms.js';
+import { ALGORITHMS, modelOf, optionsOf } from '../support/algorithms.js';
 import { times, watcher } from './support.js';
 
 function limiters(...all) {
@@ -194,6 +194,57 @@ describe('waitAll', () => {
     watch(waitAll([[requests], [tokens, undefined, 100]]));
     watch(tokens.wait(undefined, 50));
     expect(await run(2000)).toEqual([500, 1500, 2000]);
+  });
+
+  test.each(ALGORITHMS)(
+    'with a queue on each of its limits, one of them a %s, it passes and burns little',
+    async (algorithm) => {
+      const other = { ...optionsOf(algorithm, 5, 500), ...(algorithm === 'leaky-bucket' && { burst: 50 }) };
+      const { made, clock, run } = limiters({ rate: 10, burst: 1 }, other);
+      const passed = [[], [], []];
+      const controller = new AbortController();
+      const { signal } = controller;
+      const repeat = async (call, list) => {
+        while (
+          await call().then(
+            () => true,
+            () => false,
+          )
+        )
+          list.push(clock.now());
+      };
+      for (const thread of [0, 0, 0, 1, 1, 1]) repeat(() => made[thread].wait('k', 1, { signal }), passed[thread]);
+      repeat(
+        () =>
+          waitAll(
+            made.map((limiter) => [limiter, 'k']),
+            { signal },
+          ),
+        passed[2],
+      );
+      await run(30_000, 25);
+      controller.abort();
+      expect(passed[2].length).toBeGreaterThan(20);
+      for (const [i, options] of [{ rate: 10, burst: 1 }, other].entries()) {
+        const all = [...passed[i], ...passed[2]].sort((a, b) => a - b);
+        const model = modelOf(options);
+        for (const ms of all) {
+          model.advance(ms - model.now);
+          expect(model.allow('k'), `limit ${i} at ${ms} ms`).toBe(true);
+        }
+        expect(all.length).toBeGreaterThan(200);
+      }
+    },
+  );
+
+  test('a newcomer is judged by the limit as it is now, and in one line however it lists its limits', async () => {
+    const { made, watch, run } = limiters({ rate: 1, per: '1h', burst: 1 }, MINUTE);
+    const entries = made.map((limiter) => [limiter]);
+    times(2, () => watch(waitAll(entries)));
+    made[0].update({ rate: 10, per: '1s' });
+    watch(waitAll(entries, { timeout: 5000 }));
+    watch(waitAll(entries.toReversed()));
+    expect(await run(300)).toEqual([0, 100, 200, 300]);
   });
 
   test('tokens that came while another limit refused go back', async () => {

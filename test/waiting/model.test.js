@@ -108,12 +108,12 @@ describe.each(
     expect(aborts).toBeGreaterThan(150);
   });
 
-  test('no mix of waits, aborts, reservations, cancels and blocks lets more through, or strands a waiter', () => {
+  test('no mix of waits, aborts, reservations, cancels, idle updates and blocks lets more through, or strands a waiter', () => {
     const thread = fc.integer({ min: 0, max: 2 });
     const common = [op('wait', 8, thread, cost), op('abort', 4, pick), op('allow', 2, thread, cost), pause];
     // A reservation's time is a promise that no later block reaches.
     const scripts = fc.oneof(
-      script(...common, op('reserve', 4, thread, cost), op('cancel', 3, pick)),
+      script(...common, op('reserve', 4, thread, cost), op('cancel', 3, pick), op('update', 1, thread)),
       script(...common, op('block', 1, thread, fc.integer({ min: 1, max: 4000 }))),
     );
     let passed = 0;
@@ -124,6 +124,7 @@ describe.each(
         if (name === 'wait') wait(first, second);
         if (name === 'abort') abort(first);
         if (name === 'advance') clock.advance(first);
+        if (name === 'update' && !onPlan) limiters[first].update({ per: PER });
         if (name === 'allow' && limiters[first].allow('k', second)) events.push([clock.now(), 'take', second]);
         if (name === 'block') {
           limiters[first].block('k', second);

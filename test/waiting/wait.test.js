@@ -1,4 +1,5 @@
 import { getEventListeners } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { attachLimiter, createLimiter, manualClock } from '../../src/index.js';
 import { ALGORITHMS, limitOf, optionsOf, WINDOWS } from '../support/algorithms.js';
@@ -115,6 +116,26 @@ describe.each([
     expect(await run(4000)).toEqual([1000, 4000]);
   });
 
+  test('a charge that is refunded leaves no trace, and moves no waiter', async () => {
+    const { limiter, watch, run } = setUp({ rate: 1, burst: 10 });
+    times(2, () => watch(limiter.wait('k')));
+    limiter.charge('k', 100);
+    limiter.refund('k', 100);
+    expect(limiter.peek('k').retryAfterMs).toBe(3000);
+    limiter.charge('k', 100);
+    watch(limiter.wait('k'));
+    limiter.refund('k', 100);
+    expect(limiter.peek('k').retryAfterMs).toBe(4000);
+    expect((await run(3000))[2]).toBe(3000);
+  });
+
+  test('a waiter follows its key to a larger plan', async () => {
+    const { limiter, watch, ends } = setUp({ rate: 1, per: '1h', burst: 1 });
+    watch(limiter.wait('k'));
+    expect(limiter.withLimit({ rate: 100, burst: 100 }).allow('k')).toBe(true);
+    await expect.poll(() => ends).toEqual([0]);
+  });
+
   test('5 per 365 days: a waiter resolves on day 73', async () => {
     const { limiter, watch, run } = setUp({ rate: 5, per: 365 * DAY, burst: 5 });
     watch(limiter.wait('k'));
@@ -188,6 +209,29 @@ describe.each(ALGORITHMS)('wait on a %s', (algorithm) => {
     expect(await run(5000, 250)).toEqual([2000, 2000 + gap, 2000 + 2 * gap]);
   });
 
+  test('so they do if the reset comes after their first due times', async () => {
+    const { limiter, watch, run } = drained(oneBySecond);
+    times(3, () => watch(limiter.wait('k')));
+    limiter.block('k', '1h');
+    await run(30_000, 10_000);
+    limiter.reset('k');
+    expect(await run(5000, 250)).toEqual([30_000, 30_000 + gap, 30_000 + 2 * gap]);
+  });
+
+  test("resets of other keys' queues do not touch a waiter", async () => {
+    const { limiter, watch, run } = drained(oneBySecond);
+    const controller = new AbortController();
+    for (const options of [{ signal: controller.signal }, {}]) watch(limiter.wait('k', 1, options));
+    controller.abort();
+    for (let i = 0; i < 600; i++) {
+      times(2, () => limiter.reserve('other'));
+      limiter.reset('other');
+    }
+    await run(0);
+    await sleep(30);
+    expect(await run(gap, 250)).toEqual(['AbortError', gap]);
+  });
+
   test('hundreds of aborts move the rest up, and leave no listener and no debt', async () => {
     const { limiter, watch, run } = drained(oneBySecond);
     const [shared, ...own] = times(301, () => new AbortController());
@@ -223,6 +267,33 @@ describe.each(ALGORITHMS)('wait on a %s', (algorithm) => {
     times(200, (i) => limiter.allow(`flood${i}`));
     expect(limiter.peek('k').retryAfterMs).toBe(3 * gap);
     expect(await run(2 * gap, 250)).toEqual([gap, 2 * gap]);
+  });
+});
+
+describe.each(WINDOWS)('the queue of a %s', (algorithm) => {
+  const gap = algorithm === 'sliding-window' ? 2000 : 1000;
+
+  test.each([
+    ['an update', (limiter) => limiter.update({ limit: 5 }), 2 * gap],
+    ['a block', (limiter) => limiter.block('k', 2 * gap + 500), 2 * gap + 500],
+  ])('keeps a reservation through %s', async (_, change, dueMs) => {
+    const { limiter, watch, run } = drained(optionsOf(algorithm, 5, 1000));
+    limiter.reserve('k', 5);
+    watch(limiter.wait('k', 5));
+    change(limiter);
+    expect(await run(3 * gap, 500)).toEqual([dueMs]);
+  });
+
+  test('lets a small waiter go at once when the large one before it leaves, or after a refund', async () => {
+    const { limiter, watch, run } = drained(optionsOf(algorithm, 10, '1h'));
+    const controller = new AbortController();
+    limiter.refund('k', 9);
+    watch(limiter.wait('k', 10, { signal: controller.signal }));
+    times(2, () => watch(limiter.wait('k', 5)));
+    controller.abort();
+    expect(await run(0)).toEqual(['AbortError', 0, undefined]);
+    limiter.refund('k', 1);
+    expect(await run(0)).toEqual(['AbortError', 0, 0]);
   });
 });
 

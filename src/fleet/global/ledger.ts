@@ -29,7 +29,9 @@ export class Ledger {
     const rules = rulesOf(order.terms);
     const bucket = rules.broughtForward(stored, order, nowUs);
     const receipt = rules.apply(bucket, order);
-    if (order.verb === Verb.PEEK) return receipt;
+    // A call that a window refuses leaves it on its plan, or a shorter period would wipe out what it has used.
+    const isRefused = order.verb === Verb.TAKE && isWindow(order.terms.algorithm) && bucket.used === receipt.used;
+    if (order.verb === Verb.PEEK || (isRefused && stored?.isPlan)) return receipt;
     if (bucket.used === 0 && bucket.blockedUs === 0) this.buckets.delete(order.bucket);
     else if (stored !== undefined || this.makeRoom(nowUs)) this.buckets.set(order.bucket, bucket);
     else return { ...receipt, status: Status.NO_ROOM, stock: 0 };

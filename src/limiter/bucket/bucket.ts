@@ -29,6 +29,8 @@ export class Bucket {
   protected readonly isLeaky: boolean;
   /** Whether a block has ended since the bucket was written, so that its held tokens are now charged. */
   protected hasResumed = false;
+  /** Whether it has a queue, and was on another limit when it was written. */
+  protected hasSwitched = false;
   /** Steps until the bucket is full, unless `balance` holds the state. */
   private owedSteps = Number.NaN;
   private balance: Balance | undefined = undefined;
@@ -54,7 +56,7 @@ export class Bucket {
     const { slots, refill } = this;
     const form = slot === Slot.NONE ? Form.PENDING : slots.form();
     this.slot = slot;
-    this.hasResumed = false;
+    this.hasResumed = this.hasSwitched = false;
     if (this.tickets.line !== 0) this.tickets.clear();
     if (plan !== undefined || refill.isStarting) return this.decodeBalance(form, plan, under);
     if (form === refill.inlineForm) this.owedSteps = this.seenOwedSteps();
@@ -121,7 +123,9 @@ export class Bucket {
     if (this.hasResumed) tickets.held = 0;
     const isInUse = balance.used > 0 || balance.blocked;
     const keeps = isInUse && (under === Under.STORED || (under === Under.PLAN_IF_ANY && plan === undefined));
-    if (!keeps) balance = this.convert(balance, plan);
+    const isAlike = plan === undefined ? balance !== planned : balance === planned && sameTerms(planned, plan);
+    this.hasSwitched = !keeps && !isAlike && tickets.line !== 0;
+    if (!keeps && !isAlike) balance = this.convert(balance, plan);
     this.balance = balance;
     this.used = balance.used;
     this.blocked = balance.blocked;
@@ -133,9 +137,9 @@ export class Bucket {
 
   private convert(balance: Balance, plan: Terms | undefined): Balance {
     const { planned, wide } = this;
-    if (plan === undefined) return balance === wide ? wide : wide.fromUsage(planned, planned.bottom);
+    if (plan === undefined) return wide.fromUsage(planned, planned.bottom);
     if (balance === wide) return planned.set(wide.toUsage(plan.bottom), plan.bottom, plan);
-    return sameTerms(planned, plan) ? planned : planned.set(planned, planned.bottom, plan);
+    return planned.set(planned, planned.bottom, plan);
   }
 
   private unpack(): Balance | undefined {

@@ -1,8 +1,8 @@
-import { available, headroom, type Limit } from '../../algorithms/limit.js';
+import { available, headroom, isImpossible, type Limit } from '../../algorithms/limit.js';
 import type { Terms } from '../../algorithms/usage.js';
 import { lastReadingUs } from '../../clock/reader.js';
 import type { Slots } from '../../table/slots.js';
-import { type Booking, type Cursor, Due, type Mark, Under } from '../cursor.js';
+import { type Booking, type Cursor, Due, type Mark, type Request, Under } from '../cursor.js';
 import type { Signals } from '../signals.js';
 import { Bucket } from './bucket.js';
 import type { Refill } from './refill.js';
@@ -47,6 +47,10 @@ export class BucketCursor extends Bucket implements Cursor {
     return !this.blocked && this.limit > 0 && this.used <= this.headroom(cost);
   }
 
+  isQueued(): boolean {
+    return this.tickets.line !== 0;
+  }
+
   available(): number {
     return this.blocked ? 0 : available(this.isLeaky, this.limit, this.used);
   }
@@ -64,13 +68,17 @@ export class BucketCursor extends Bucket implements Cursor {
   }
 
   add(tokens: number): boolean {
-    return this.write(this.tickets.line === 0 ? tokens : this.tickets.append(tokens, this.blocked), 0n);
+    return this.append(tokens, true);
   }
 
   /** The tokens of waiters have not been used yet, and so cannot be refunded. */
   refund(tokens: number): boolean {
-    const back = Math.min(tokens, this.used - (this.blocked ? 0 : this.waiting(1)));
-    return back === 0 || this.write(-back, 0n);
+    const { tickets, used } = this;
+    if (tickets.line === 0) return used === 0 || this.write(-tokens, 0n);
+    // The least that can be theirs.
+    const owed = this.isLeaky ? used - Math.max(1, tickets.largest) : used - this.limit;
+    const waiting = this.blocked ? 0 : Math.max(0, Math.min(tickets.issued, owed) - tickets.charged);
+    return this.write(-tickets.refund(tokens, used - waiting), 0n);
   }
 
   undo(mark: Mark, tokens: number): boolean {
@@ -82,13 +90,13 @@ export class BucketCursor extends Bucket implements Cursor {
 
   block(durationNs: bigint): boolean {
     const { tickets } = this;
-    const held = this.blocked ? 0 : this.waiting(tickets.largest);
+    const held = this.blocked ? 0 : this.waiting();
     tickets.held += held;
     return this.write(-held, durationNs);
   }
 
   reset(): boolean {
-    if (this.tickets.line !== 0) this.signals.noteVoid();
+    if (this.tickets.line !== 0) this.signals.noteVoid(this.tickets.line);
     return this.wipe();
   }
 
@@ -100,32 +108,32 @@ export class BucketCursor extends Bucket implements Cursor {
     return cost <= (this.isLeaky ? this.limit : Number.MAX_SAFE_INTEGER) - this.used - this.tickets.held;
   }
 
-  book(cost: number, delayMs: number): Booking | undefined {
+  book(cost: number, delayMs: number, { atUs }: Request): Booking | undefined {
     const { tickets, signals } = this;
-    const { voids } = signals;
+    const dueUs = lastReadingUs() + delayMs * 1000;
+    // With what refills meanwhile taken too, the bucket is no fuller than if the cost had been taken at that time.
+    const tokens = cost + (atUs === undefined || atUs <= dueUs ? 0 : Math.ceil((atUs - dueUs) * this.tokensPerUs()));
     tickets.line ||= signals.newLine();
     tickets.largest = Math.max(tickets.largest, cost);
     const { line, issued: start } = tickets;
-    if (!this.add(cost)) return undefined;
-    const dueUs = lastReadingUs() + delayMs * 1000;
-    return { line, start, tokens: cost, delayMs, dueUs, voids, epoch: 0, planPerUs: 0 };
+    const tomb = signals.tomb(line);
+    return this.append(tokens, false) ? { line, tomb, start, tokens, delayMs, dueUs } : undefined;
   }
 
   adjoins(first: Booking, second: Booking): boolean {
     return first.line === second.line && first.start + first.tokens === second.start;
   }
 
-  consume(booking: Booking, tokens: number): void {
-    booking.start += tokens;
-    booking.tokens -= tokens;
+  /** Tickets move up by themselves. */
+  mayImprove(): boolean {
+    return false;
   }
 
   dueMs(booking: Booking, offset: number, cost: number): number {
     const { tickets } = this;
-    // A queue ends when its last turn has come, or by a reset.
-    if (tickets.line !== booking.line)
-      return booking.voids !== this.signals.voids && booking.dueUs > lastReadingUs() ? Due.VOID : 0;
-    if (cost > this.limit || this.limit === 0) return Due.NEVER;
+    if (this.signals.isVoid(booking, tickets.line)) return Due.VOID;
+    if (tickets.line !== booking.line) return 0;
+    if (isImpossible(this.limit, cost)) return Due.NEVER;
     const behind = tickets.issued - booking.start - offset;
     return this.msUntil(this.headroom(cost) + cost + behind, false);
   }
@@ -133,10 +141,11 @@ export class BucketCursor extends Bucket implements Cursor {
   release({ line, start, tokens: booked }: Booking, tokens: number): boolean {
     const { tickets } = this;
     if (tickets.line !== line) return true;
-    const waiting = this.blocked ? tickets.held : this.waiting(tickets.largest);
+    const waiting = this.blocked ? tickets.held : this.waiting();
     return this.write(-tickets.giveUp(start + booked - tokens, start + booked, waiting), 0n);
   }
 
+  /** Only a reset makes its queue void. */
   dissolve(): boolean {
     return true;
   }
@@ -145,9 +154,18 @@ export class BucketCursor extends Bucket implements Cursor {
     return headroom(this.isLeaky, this.limit, cost);
   }
 
-  /** At most this many of the tokens in use are those of waiters, if the first of them has at most this cost. */
-  private waiting(cost: number): number {
-    const owed = this.used - this.headroom(Math.min(Math.max(cost, 1), this.limit)) - 1;
-    return Math.max(0, Math.min(this.tickets.issued, owed));
+  private append(tokens: number, isCharge: boolean): boolean {
+    const { tickets } = this;
+    if (!this.write(tickets.line === 0 ? tokens : tickets.append(tokens, isCharge, this.blocked), 0n)) return false;
+    // Those who wait follow the key to its new limit.
+    if (this.hasSwitched) this.signals.ring();
+    return true;
+  }
+
+  /** At most this many of the tokens in use are those of waiters. */
+  private waiting(): number {
+    const { issued, largest } = this.tickets;
+    const owed = this.used - this.headroom(Math.min(Math.max(largest, 1), this.limit)) - 1;
+    return Math.max(0, Math.min(issued, owed));
   }
 }

@@ -1,6 +1,6 @@
 import { lastReadingUs } from '../../clock/reader.js';
 import type { Key } from '../arguments.js';
-import { type Booking, Due, NOISE_US, Under } from '../cursor.js';
+import { type Booking, Due, NOISE_US, Under, within } from '../cursor.js';
 import type { Gate } from '../gate.js';
 import { Denial } from './denial.js';
 
@@ -30,12 +30,12 @@ function sleepOn(gate: Gate, key: Key, booking: Booking, deadlineUs: number): De
 
 /** Holds the thread until the tokens are its own, and returns nothing, or until it is clear that they will not be. */
 export function block(gate: Gate, key: Key, cost: number, timeoutMs: number): Denial | undefined {
-  let booked = gate.book(key, cost, timeoutMs, true);
+  let booked = gate.book(key, cost, { timeoutMs });
   const deadlineUs = lastReadingUs() + timeoutMs * 1000;
   while (booked !== undefined && !(booked instanceof Denial)) {
     const outcome = sleepOn(gate, key, booked, deadlineUs);
     if (outcome !== Due.VOID) return outcome;
-    booked = gate.book(key, cost, (deadlineUs + NOISE_US - lastReadingUs()) / 1000, true);
+    booked = gate.book(key, cost, within(deadlineUs));
   }
   return booked;
 }

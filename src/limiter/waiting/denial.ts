@@ -1,3 +1,4 @@
+import { isImpossible } from '../../algorithms/limit.js';
 import { type ErrorCode, show, withCode } from '../../errors.js';
 
 /** Why a call will not get its tokens. It becomes an `Error`, which is slow to make, only if a caller is to see one. */
@@ -10,7 +11,7 @@ export class Denial {
   ) {}
 
   static impossible(name: string, cost: number, limit: number): Denial {
-    const cause = cost > limit || limit === 0 ? `it holds at most ${limit}` : 'its rate is 0';
+    const cause = isImpossible(limit, cost) ? `it holds at most ${limit}` : 'its rate is 0';
     return new Denial('TOKENWELL_IMPOSSIBLE', name, `can never admit a cost of ${cost}: ${cause}`);
   }
 

@@ -6,8 +6,8 @@ import type { Core } from '../core.js';
 import type { Gate } from '../gate.js';
 import type { Signals } from '../signals.js';
 import { Denial } from './denial.js';
-import { Line, type LineOwner } from './line.js';
-import type { Claimant, Seat } from './waiter.js';
+import { Line, type LineOwner, type LineSeat } from './line.js';
+import type { Claimant } from './waiter.js';
 
 /** After looking at every line, a thread rests this many times as long, so that others' changes cannot swamp it. */
 const REST_FACTOR = 10;
@@ -37,7 +37,7 @@ class Lounge implements LineOwner {
 
   /** A newcomer must not book ahead of waiters who have yet to hear that they must book again. */
   catchUp(key: Key): void {
-    if (this.signals.hasRung(this.tone)) this.lines.get(key)?.review();
+    if (this.signals.hasRung(this.tone)) this.lines.get(key)?.work(false);
   }
 
   reviewAll(): void {
@@ -77,9 +77,11 @@ export function hasLine(core: Core, key: Key): boolean {
 }
 
 /** After a change to one key. */
-export function announce(core: Core, key: Key): void {
+export function announce(core: Core, key: Key, isRefund: boolean): void {
   core.signals.ring();
-  loungeOf(core)?.lines.get(key)?.review();
+  const line = loungeOf(core)?.lines.get(key);
+  if (isRefund) line?.improve();
+  else line?.review();
 }
 
 /** After a change to the limit. */
@@ -89,11 +91,11 @@ export function announceToAll(core: Core): void {
 }
 
 /** Takes or books the tokens. The claimant may be answered before this returns. */
-export function claim(gate: Gate, key: Key, cost: number, timeoutMs: number, claimant: Claimant): Seat | undefined {
+export function claim(gate: Gate, key: Key, cost: number, timeoutMs: number, claimant: Claimant): LineSeat | undefined {
   const { core } = gate;
   loungeOf(core)?.catchUp(key);
   const lounge = loungeOf(core);
-  const booked = gate.book(key, cost, timeoutMs, (lounge?.waiters ?? 0) < core.maxWaiters);
+  const booked = gate.book(key, cost, { timeoutMs, isCrowded: (lounge?.waiters ?? 0) >= core.maxWaiters });
   if (booked instanceof Denial) claimant.deny(booked);
   else if (booked === undefined) {
     const nowUs = lastReadingUs();

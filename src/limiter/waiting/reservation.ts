@@ -13,7 +13,7 @@ export const AT_ONCE: Reservation = Object.freeze({ delayMs: 0, cancel() {} });
 const NEVER: Reservation = Object.freeze({ delayMs: Number.POSITIVE_INFINITY, cancel() {} });
 
 export function reserve(gate: Gate, key: Key, cost: number): Reservation {
-  const booking = gate.book(key, cost, Number.POSITIVE_INFINITY, true);
+  const booking = gate.book(key, cost, { isFirm: true });
   gate.count(!(booking instanceof Denial), booking !== undefined);
   if (booking instanceof Denial) return NEVER;
   if (booking === undefined) return AT_ONCE;

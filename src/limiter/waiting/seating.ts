@@ -38,6 +38,10 @@ export class Seating {
     return this.places.length;
   }
 
+  get tokens(): number {
+    return this.places.reduce((sum, { booking }) => sum + booking.tokens, 0);
+  }
+
   add(node: Node<Claim>, booking: Booking): void {
     const { gate } = node.value;
     const last = this.places.tail?.value;
@@ -59,8 +63,9 @@ export class Seating {
   /** Removes the first claim, which has used its tokens. */
   serveFirst(): void {
     const node = this.claims.head!;
-    const { cost, place, gate } = node.value;
-    gate.core.cursor.consume(place!.booking, cost);
+    const { cost, place } = node.value;
+    place!.booking.start += cost;
+    place!.booking.tokens -= cost;
     this.remove(node);
     if (place!.last === undefined) this.giveUpSpare(this.places.head!);
   }

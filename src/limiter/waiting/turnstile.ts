@@ -1,5 +1,5 @@
 import { Node, Yallist } from 'yallist';
-import type { Algorithm, Limit } from '../../algorithms/limit.js';
+import { type Algorithm, isImpossible, type Limit } from '../../algorithms/limit.js';
 import { type Alarm, setAlarm } from '../../clock/alarm.js';
 import { type ClockHandle, ClockReader } from '../../clock/reader.js';
 import { Denial } from './denial.js';
@@ -53,8 +53,8 @@ export class Turn extends Node<Turn> implements Seat {
     return Math.max(0, (this.deadlineUs - this.nowUs) / 1000);
   }
 
-  /** It must wait this long, for the tokens of this hurdle or, with -1, for something else. */
-  expect(delayMs: number, hurdle: number): void {
+  /** It must wait at least as long as `delayMs` says, for the tokens of this hurdle or, with -1, for something else. */
+  expect(delayMs: () => number, hurdle: number): void {
     this.turnstile.expect(this, delayMs, hurdle);
   }
 
@@ -89,7 +89,7 @@ export class Turnstile {
   /** The costs of all its turns, for each hurdle. */
   private readonly totals: number[];
   /** When the first caller expects to pass, and what its hurdle then has at hand. */
-  private forecast: { dueUs: number; hurdle: number; atHand: number } | undefined = undefined;
+  private forecast: { delayMs: () => number; hurdle: number; atHand: number } | undefined = undefined;
 
   constructor(
     private readonly hurdles: readonly Hurdle[],
@@ -120,9 +120,9 @@ export class Turnstile {
     return turn;
   }
 
-  expect(first: Turn, delayMs: number, hurdle: number): void {
+  expect(first: Turn, delayMs: () => number, hurdle: number): void {
     const isNews = this.forecast === undefined;
-    this.forecast = { dueUs: this.clock.nowUs() + delayMs * 1000, hurdle, atHand: first.costs[hurdle] ?? 0 };
+    this.forecast = { delayMs, hurdle, atHand: first.costs[hurdle] ?? 0 };
     if (!isNews) return;
     let totals = first.costs;
     for (const turn of [...this.behind]) {
@@ -175,7 +175,8 @@ export class Turnstile {
     );
     if (denial !== undefined) turn.deny(denial);
     else if (this.forecast !== undefined && turn.deadlineUs < Number.POSITIVE_INFINITY) {
-      const expire = (): void => turn.deny(Denial.tooLate(this.hurdles[0]!.name, Math.max(1, this.forecastMs())));
+      const expire = (): void =>
+        turn.deny(Denial.tooLate(this.hurdles[0]!.name, Math.max(1, this.forecast!.delayMs())));
       turn.alarm = setAlarm(this.clockHandle, turn.leftMs + GRACE_MS, expire, false);
     }
     return denial === undefined;
@@ -186,18 +187,15 @@ export class Turnstile {
     const hurdle = this.hurdles[index]!;
     const cost = turn.costs[index]!;
     const { burst } = hurdle.limit();
-    if (cost > burst || burst === 0) return Denial.impossible(hurdle.name, cost, burst);
+    if (isImpossible(burst, cost)) return Denial.impossible(hurdle.name, cost, burst);
     if (hurdle.algorithm === 'leaky-bucket' && tokens + Number(forecast !== undefined) > burst)
       return Denial.queueFull(hurdle.name);
     if (forecast === undefined || turn.deadlineUs === Number.POSITIVE_INFINITY) return undefined;
+    const firstMs = forecast.delayMs();
     const delayMs =
-      forecast.hurdle === index
-        ? this.forecastMs() + leastMs(hurdle, tokens, cost, forecast.atHand)
-        : Math.max(this.forecastMs(), leastMs(hurdle, tokens, cost, undefined));
+      forecast.hurdle === index && firstMs > 0
+        ? firstMs + leastMs(hurdle, tokens, cost, forecast.atHand)
+        : Math.max(firstMs, leastMs(hurdle, tokens, cost, undefined));
     return delayMs > turn.leftMs + GRACE_MS ? Denial.tooLate(hurdle.name, delayMs) : undefined;
-  }
-
-  private forecastMs(): number {
-    return (this.forecast!.dueUs - this.clock.nowUs()) / 1000;
   }
 }

@@ -1,8 +1,11 @@
-import { NOISE_US } from '../cursor.js';
+import { areAlike } from '../../clock/reader.js';
+import type { Core } from '../core.js';
+import { NOISE_US, Under } from '../cursor.js';
 import type { Decision } from '../decision.js';
 import { type Demand, type Entry, parseEntries } from '../entries.js';
 import type { Gate } from '../gate.js';
 import { GATES, takeEach } from '../take-all.js';
+import { Cover } from './cover.js';
 import { Denial } from './denial.js';
 import { claim } from './lounge.js';
 import { type Turn, Turnstile } from './turnstile.js';
@@ -17,11 +20,16 @@ function nameOf(demands: readonly Demand<Gate>[]): string {
   return JSON.stringify(demands.map(({ id, key, source }) => [id, key, source.plan]));
 }
 
-function turnstileFor(demands: readonly Demand<Gate>[]): Turnstile {
+/** The same order, however the caller listed them. */
+function byLimitAndKey(a: Demand<Gate>, b: Demand<Gate>): number {
+  const isBefore = a.id === b.id ? a.key === undefined || (b.key !== undefined && a.key < b.key) : a.id < b.id;
+  return isBefore ? -1 : 1;
+}
+
+function turnstileFor(demands: readonly Demand<Gate>[], { id, maxWaiters, handle }: Core): Turnstile {
   const name = nameOf(demands);
   const known = turnstiles.get(name);
   if (known !== undefined) return known;
-  const { id, maxWaiters, handle } = demands[0]!.source.core;
   const crowd = crowds.get(id) ?? { waiters: 0, maxWaiters };
   const hurdles = demands.map(({ source }) => ({
     name: source.name,
@@ -38,12 +46,14 @@ function turnstileFor(demands: readonly Demand<Gate>[]): Turnstile {
 }
 
 /**
- * Waits in the queue of the limit that is furthest off, and takes from the others when its turn comes. Booking on all
- * would use some tokens later than they were due, and let one key's long wait hold up a limit that all keys share.
+ * Waits in the queue of the limit that is furthest off, and takes from the others when its turn comes. Those that are
+ * fought over get a cover. Booking on all at once would let one key's long wait hold up a limit that all keys share.
  */
-class Pursuit implements Scorer {
+class Attempt implements Scorer {
   /** The limit that it waits for. */
   private furthest: Demand<Gate>;
+  /** Limits that have refused when its turn came. */
+  private readonly spoilers: Demand<Gate>[] = [];
 
   constructor(private readonly demands: readonly Demand<Gate>[]) {
     this.furthest = demands[0]!;
@@ -62,26 +72,55 @@ class Pursuit implements Scorer {
     else this.queue(turn, decision);
   }
 
-  private queue(turn: Turn, { reason, retryAfterMs }: Decision): void {
+  private queue(turn: Turn, { reason }: Decision): void {
     const { demands, furthest } = this;
     const { source: gate, key, cost } = furthest;
-    const others = demands.filter((other) => other !== furthest);
     const mark = gate.mark(gate.core.signals.resets);
-    let isGranted = false;
+    let covers: Cover[] | undefined;
+    const dropCovers = (): void => {
+      for (const cover of covers ?? []) cover.drop();
+    };
     const seat = claim(gate, key, cost, turn.leftMs + NOISE_US / 1000, {
-      deny: (denial) => turn.deny(denial),
+      deny(denial) {
+        dropCovers();
+        turn.deny(denial);
+      },
       grant: (dueUs) => {
-        isGranted = true;
-        if (others.length === 0 || takeEach(others).decision.allowed) turn.pass(0);
+        covers ??= [];
+        if (this.takeOthers(covers, dueUs)) turn.pass(0);
         else {
+          dropCovers();
           gate.undo(key, { ...mark, atUs: dueUs }, cost);
           this.run(turn);
         }
       },
     });
-    if (isGranted || turn.isOver) return;
-    turn.onLeave = () => seat!.leave();
-    turn.expect(retryAfterMs, reason === 'limit' ? demands.indexOf(furthest) : -1);
+    if (covers !== undefined || seat === undefined || turn.isOver) return;
+    covers = demands.filter((other) => this.needsCover(other)).map((other) => new Cover(other, seat.value.dueUs));
+    turn.onLeave = () => {
+      dropCovers();
+      seat.leave();
+    };
+    turn.expect(() => seat.soonestMs(), reason === 'limit' ? demands.indexOf(furthest) : -1);
+  }
+
+  private needsCover(other: Demand<Gate>): boolean {
+    const { furthest } = this;
+    const { source, key, cost } = other;
+    if (other === furthest || cost === 0 || !areAlike(source.core.handle.clock, furthest.source.core.handle.clock))
+      return false;
+    return this.spoilers.includes(other) || source.open(key, Under.STORED).isQueued();
+  }
+
+  /** Takes from the limits that the call has not waited for, and has no good cover on. */
+  private takeOthers(covers: readonly Cover[], dueUs: number): boolean {
+    const good = covers.filter((cover) => cover.holdsAt(dueUs));
+    for (const cover of covers) if (!good.includes(cover)) cover.drop();
+    const others = this.demands.filter((each) => each !== this.furthest && !good.some(({ demand }) => demand === each));
+    if (others.length === 0) return true;
+    const { decision, demand } = takeEach(others);
+    if (!decision.allowed && !this.spoilers.includes(demand)) this.spoilers.push(demand);
+    return decision.allowed;
   }
 }
 
@@ -89,15 +128,17 @@ class Pursuit implements Scorer {
 export function waitAll(entries: readonly Entry[], options?: WaitOptions): Promise<void> {
   try {
     const demands = parseEntries(entries, GATES);
+    const { core } = demands[0]!.source;
+    demands.sort(byLimitAndKey);
     const { signal, timeoutMs } = parseWait(options);
-    const pursuit = new Pursuit(demands);
+    const attempt = new Attempt(demands);
     if ((turnstiles.size === 0 || !turnstiles.has(nameOf(demands))) && takeEach(demands).decision.allowed) {
-      pursuit.count(true, false);
+      attempt.count(true, false);
       return Promise.resolve();
     }
-    const waiter = new Waiter(signal, pursuit);
+    const waiter = new Waiter(signal, attempt);
     const costs = demands.map(({ cost }) => cost);
-    waiter.seat = turnstileFor(demands).join(waiter, costs, timeoutMs, (turn) => pursuit.run(turn));
+    waiter.seat = turnstileFor(demands, core).join(waiter, costs, timeoutMs, (turn) => attempt.run(turn));
     return waiter.promise;
   } catch (error) {
     return Promise.reject(error);

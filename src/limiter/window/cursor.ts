@@ -2,13 +2,21 @@ import type { Limit } from '../../algorithms/limit.js';
 import { LONGEST_LOG } from '../../algorithms/tally.js';
 import type { Terms } from '../../algorithms/usage.js';
 import type { Slots } from '../../table/slots.js';
-import { type Booking, type Cursor, Due, type Mark, Under } from '../cursor.js';
+import { type Booking, type Cursor, Due, type Mark, type Request, Under } from '../cursor.js';
 import type { Signals } from '../signals.js';
 import type { Grid } from './grid.js';
 import { Window } from './window.js';
 
 /** A record holds this many entries of waiters, beside a whole log. */
 const MOST_ENTRIES_AHEAD = LONGEST_LOG;
+
+interface WindowBooking extends Booking {
+  /** As a record stores it. */
+  readonly entry: number;
+  /** These were so when it was made. */
+  readonly epoch: number;
+  readonly planPerUs: number;
+}
 
 /** What each verb does to a window. */
 export class WindowCursor extends Window implements Cursor {
@@ -38,6 +46,10 @@ export class WindowCursor extends Window implements Cursor {
 
   holds(cost: number): boolean {
     return !this.blocked && this.limit > 0 && cost <= this.limit - this.used && !this.tally.isQueued;
+  }
+
+  isQueued(): boolean {
+    return this.queue.line !== 0 && this.queue.lastDueUs > this.grid.nowUs;
   }
 
   available(): number {
@@ -80,7 +92,7 @@ export class WindowCursor extends Window implements Cursor {
   }
 
   reset(): boolean {
-    if (this.line !== 0) this.signals.noteVoid();
+    if (this.queue.line !== 0) this.signals.noteVoid(this.queue.line);
     this.clear();
     return this.write();
   }
@@ -96,47 +108,58 @@ export class WindowCursor extends Window implements Cursor {
     return tally.stamp(grid.nowUs + this.usUntil(this.limit - cost)) === tally.times[tally.size - 1];
   }
 
-  book(cost: number, delayMs: number): Booking | undefined {
-    const { tally, grid, signals, planPerUs } = this;
-    const { voids } = signals;
-    const atUs = grid.nowUs + this.usUntil(this.limit - cost);
-    this.line ||= signals.newLine();
+  book(cost: number, delayMs: number, request: Request): WindowBooking | undefined {
+    const { tally, grid, signals, queue, planPerUs } = this;
+    const wantedUs = Math.floor(request.atUs ?? 0) + grid.utcOffsetUs;
+    const atUs = Math.max(grid.nowUs + this.usUntil(this.limit - cost), wantedUs);
+    const entry = this.toStored(tally.stamp(atUs));
+    if (queue.line === 0) queue.open(signals.newLine());
+    const { line, issued: start } = queue;
+    const tomb = signals.tomb(line);
+    queue.issued += cost;
+    queue.lastDueUs = Math.max(queue.lastDueUs, atUs);
+    if (request.isFirm) queue.firmEntry = Math.max(queue.firmEntry, entry);
     tally.add(atUs, cost);
     if (!this.write()) return undefined;
-    const start = this.toStored(tally.stamp(atUs));
     const dueUs = atUs - grid.utcOffsetUs;
-    return { line: this.line, start, tokens: cost, delayMs, dueUs, voids, epoch: grid.store.epoch, planPerUs };
+    return { line, tomb, start, tokens: cost, delayMs, dueUs, entry, epoch: grid.store.epoch, planPerUs };
   }
 
-  adjoins(first: Booking, second: Booking): boolean {
+  adjoins(first: WindowBooking, second: WindowBooking): boolean {
     return first.line === second.line && first.dueUs === second.dueUs && first.epoch === second.epoch;
   }
 
-  consume(booking: Booking, tokens: number): void {
-    booking.tokens -= tokens;
+  mayImprove({ line, start }: Booking, tokens: number): boolean {
+    return line === this.queue.line && this.queue.issued - start === tokens;
   }
 
-  dueMs(booking: Booking): number {
+  dueMs(booking: WindowBooking): number {
     const { grid } = this;
+    const { line } = this.queue;
     const atUs = booking.dueUs + grid.utcOffsetUs;
-    // A queue ends when it is made void, or long after its last turn.
-    if (this.line !== booking.line && booking.voids !== this.signals.voids) return Due.VOID;
-    if (this.blockedUntilUs > atUs) return Due.VOID;
+    if (this.signals.isVoid(booking, line) || this.blockedUntilUs > atUs) return Due.VOID;
     if (atUs <= grid.nowUs) return 0;
     if (booking.planPerUs === 0 && booking.epoch !== grid.store.epoch) return Due.VOID;
     // If tokens have gone back, all that is booked in a sliding window may fit sooner, and newcomers would pass first.
-    return Math.min(atUs - grid.nowUs, this.line === booking.line ? this.usUntil(this.limit) : Infinity) / 1000;
+    return Math.min(atUs - grid.nowUs, line === booking.line ? this.usUntil(this.limit) : Infinity) / 1000;
   }
 
-  release({ line, start, planPerUs }: Booking, tokens: number): boolean {
-    return line !== this.line || planPerUs !== this.planPerUs || this.removeAt(this.fromStored(start), tokens);
+  release({ line, entry, planPerUs }: WindowBooking, tokens: number): boolean {
+    const { queue } = this;
+    if (!queue.keeps(line, entry) || planPerUs !== this.planPerUs) return true;
+    if (line === queue.line) queue.issued -= tokens;
+    return this.removeAt(this.fromStored(entry), tokens);
   }
 
+  /** Drops the entries that are still to come, or the first thread to book again would queue behind the others' old ones. */
   dissolve({ line }: Booking): boolean {
-    if (line !== this.line) return true;
-    this.signals.noteVoid();
-    this.line = 0;
-    this.tally.dropQueue();
+    const { queue, tally, signals } = this;
+    if (line !== queue.line) return true;
+    signals.noteVoid(line);
+    queue.line = signals.newLine();
+    queue.formerLine = line;
+    queue.formerEntry = Math.max(queue.firmEntry, this.toStored(tally.stamp(tally.nowUs)));
+    tally.dropAfter(this.fromStored(queue.formerEntry));
     return this.write();
   }
 

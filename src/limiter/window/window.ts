@@ -9,6 +9,7 @@ import type { Slots } from '../../table/slots.js';
 import { Under } from '../cursor.js';
 import { Counts } from './counts.js';
 import type { Grid } from './grid.js';
+import { WindowQueue } from './queue.js';
 
 const fields = recordFields;
 
@@ -21,8 +22,7 @@ export class Window {
   slot: number = Slot.NONE;
   protected readonly tally: Tally;
   protected readonly counts: Counts;
-  /** The number of the key's queue, which it keeps for as long as it has entries, or 0. */
-  protected line = 0;
+  protected readonly queue = new WindowQueue();
   protected blockedUntilUs = Number.NaN;
   /** 0 on the limiter's own limit. */
   protected planPerUs = Number.NaN;
@@ -52,7 +52,7 @@ export class Window {
     }
     this.blocked = this.blockedUntilUs > grid.nowUs;
     const isInUse = tally.size > 0 || this.blocked;
-    if (!isInUse) this.line = 0;
+    if (this.queue.line !== 0 && (!isInUse || this.isQueueOver())) this.queue.line = 0;
     if (!isInUse || under === Under.CALLER || (under === Under.PLAN_IF_ANY && plan !== undefined)) this.convert(plan);
     this.used = tally.used();
     return true;
@@ -60,7 +60,7 @@ export class Window {
 
   protected clear(): void {
     const { grid } = this;
-    this.line = this.blockedUntilUs = this.planPerUs = 0;
+    this.queue.line = this.blockedUntilUs = this.planPerUs = 0;
     this.limit = grid.limit;
     this.tally.begin(grid.perUs, grid.nowUs);
   }
@@ -68,7 +68,8 @@ export class Window {
   /** False if the slot changed first. */
   protected write(): boolean {
     const { slots, grid, tally, counts, slot } = this;
-    const isPlain = this.line === 0 && this.planPerUs === 0 && this.blockedUntilUs <= grid.nowUs && !tally.isQueued;
+    const isPlain =
+      this.queue.line === 0 && this.planPerUs === 0 && this.blockedUntilUs <= grid.nowUs && !tally.isQueued;
     if (!isPlain || (tally.isLog && tally.size > 0)) return slots.writeRecord(slot, this.pack());
     // An empty log keeps the time, so that a thread with an older reading cannot start it in the past.
     if (tally.isLog) return slots.write(slot, Form.INLINE, grid.nowUs % (Word.MAX_PAYLOAD + 1));
@@ -94,17 +95,26 @@ export class Window {
     return this.tally.isLog || this.planPerUs > 0 ? stored : this.grid.startOf(stored);
   }
 
+  /** A period after its last turn and any block, so that a thread which is late still finds that it was blocked. */
+  private isQueueOver(): boolean {
+    const { tally } = this;
+    return !tally.isQueued && Math.max(this.queue.lastDueUs, this.blockedUntilUs) + tally.perUs < tally.nowUs;
+  }
+
   private convert(plan: Terms | undefined): void {
     const { grid, tally } = this;
     const perUs = plan?.bottom ?? grid.perUs;
     if (perUs !== tally.perUs) tally.rebase(perUs, grid.nowUs);
+    // Its entries now go by other names, so none of them may be dropped.
+    if (this.queue.line !== 0 && (plan?.bottom ?? 0) !== this.planPerUs)
+      this.queue.firmEntry = Number.POSITIVE_INFINITY;
     this.planPerUs = plan?.bottom ?? 0;
     this.limit = plan?.burst ?? grid.limit;
   }
 
   private unpack(length: number): void {
     const { grid, tally } = this;
-    this.line = fields[TallyField.LINE]!;
+    this.queue.line = fields[TallyField.LINE]!;
     this.blockedUntilUs = fields[TallyField.BLOCKED_UNTIL_US]!;
     this.planPerUs = fields[TallyField.PLAN_PER_US]!;
     if (this.planPerUs > 0) {
@@ -112,18 +122,18 @@ export class Window {
       tally.begin(this.planPerUs, grid.nowUs);
     }
     const expiredUs = tally.isLog && this.planPerUs === 0 ? grid.schedule.origin : Number.NEGATIVE_INFINITY;
-    for (let at: number = TallyField.PAIRS; at < length; at += 2) {
+    for (let at = this.queue.unpack(fields, TallyField.COUNT); at < length; at += 2) {
       if (fields[at]! > expiredUs) tally.restore(this.fromStored(fields[at]!), fields[at + 1]!);
     }
   }
 
   private pack(): number {
     const { tally } = this;
-    fields[TallyField.LINE] = this.line;
+    fields[TallyField.LINE] = this.queue.line;
     fields[TallyField.BLOCKED_UNTIL_US] = this.blockedUntilUs;
     fields[TallyField.PLAN_PER_US] = this.planPerUs;
     fields[TallyField.PLAN_LIMIT] = this.limit;
-    let at: number = TallyField.PAIRS;
+    let at = this.queue.pack(fields, TallyField.COUNT);
     for (let i = 0; i < tally.size; i++) {
       fields[at++] = this.toStored(tally.times[i]!);
       fields[at++] = tally.counts[i]!;

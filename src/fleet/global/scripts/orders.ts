@@ -91,7 +91,7 @@ for i, key in ipairs(KEYS) do
   receipts[n], receipts[n + 1], receipts[n + 2] = status, usedSeen, partSeen
   receipts[n + 3], receipts[n + 4] = blocked, stock
 
-  if verb ~= ${Verb.PEEK} then
+  if value and verb ~= ${Verb.PEEK} then
     value = value .. marks
     written[key] = value
     life = max(life, marksUntil - now) / 1000 + 2

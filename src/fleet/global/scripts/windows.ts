@@ -2,12 +2,12 @@ import { LONGEST_LOG } from '../../../algorithms/tally.js';
 import { Verb } from '../protocol.js';
 
 /**
- * Lua that applies the order to a window, as window-rules.ts does. From `stored`, it sets the receipt's fields, `value` and
- * `life`. The entries are `list`: each time, followed by its count.
+ * Lua that applies the order to a window, as window-rules.ts does. From `stored`, it sets the receipt's fields, `life`, and
+ * `value` if there is one to store. The entries are `list`: each time, followed by its count.
  */
 export const APPLY_TO_WINDOW = `
 local per, limit, plan, wasFull, list = newBottom, newBurst, isPlan, now, {}
-local periods = fades and 2 or 1
+local staysIfRefused, periods = false, fades and 2 or 1
 
 local function stamp(time, length) return isLog and time or floor(time / length) * length end
 local function packed() return pack('<' .. rep('d', #list), unpack(list)) end
@@ -24,11 +24,24 @@ local function prune(time, length)
   list = kept
 end
 
+-- count * part / per, rounded up. A product that doubles cannot hold is worked out a bit at a time.
+local function weighted(count, part)
+  if count * part <= ${Number.MAX_SAFE_INTEGER} then return math.ceil(count * part / per) end
+  local whole, rest = 0, 0
+  for bit = 52, 0, -1 do
+    whole, rest = 2 * whole, 2 * rest
+    if rest >= per then whole, rest = whole + 1, rest - per end
+    if count >= 2 ^ bit then count, rest = count - 2 ^ bit, rest + part end
+    if rest >= per then whole, rest = whole + 1, rest - per end
+  end
+  return rest > 0 and whole + 1 or whole
+end
+
 local function inUse()
   local used = 0
   for j = 1, #list, 2 do
     local left = list[j] + 2 * per - now
-    used = used + (left < per and math.ceil(list[j + 1] * left / per) or list[j + 1])
+    used = used + (left < per and weighted(list[j + 1], left) or list[j + 1])
   end
   return used
 end
@@ -71,6 +84,7 @@ if stored and #stored >= 56 then
       prune(now, per)
     end
     if #list > 0 and oldFull < now then wasFull = oldFull end
+    staysIfRefused = flags % 2 == 1 and reading == now
     readMarks(stored, 56 + 16 * size)
   end
 end
@@ -93,5 +107,6 @@ if verb == ${Verb.TAKE} and blocked == 0 then
   if used > usedSeen then entries = packed() end
 end
 value = pack('<ddddddd', now, blocked, per, limit, plan, wasFull, #list / 2) .. entries
+if verb == ${Verb.TAKE} and staysIfRefused and entries == tails[#tails] then value = nil end
 life = max(blocked, #list > 0 and list[#list - 1] + periods * per - now or 0)
 `;
