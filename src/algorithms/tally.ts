@@ -110,6 +110,15 @@ export class Tally {
     return queueUs;
   }
 
+  /** For a sliding window: until the entry at this time fits within the limit, less its last `behind` tokens. */
+  usUntilFits(timeUs: number, behind: number, limit: number): number {
+    const { perUs } = this;
+    const room = limit - (this.countAt(timeUs) - behind);
+    const previous = this.countAt(timeUs - perUs);
+    if (room < 0) return Number.POSITIVE_INFINITY;
+    return timeUs - this.nowUs + (previous > room ? weighted(perUs, previous - room, previous) : 0);
+  }
+
   /** Until nothing is in use, if this many tokens are added now. */
   usUntilEmpty(tokens: number): number {
     return Math.max(this.usUntil(0), tokens > 0 ? this.stamp(this.nowUs) - this.nowUs + this.lifeUs : 0);
@@ -156,6 +165,11 @@ export class Tally {
 
   dropAfter(timeUs: number): void {
     while (this.size > 0 && this.times[this.size - 1]! > timeUs) this.size--;
+  }
+
+  private countAt(timeUs: number): number {
+    const at = this.times.indexOf(timeUs);
+    return at >= 0 && at < this.size ? this.counts[at]! : 0;
   }
 
   private compact(): void {

@@ -1,23 +1,23 @@
 import { isWindow } from '../algorithms/limit.js';
-import { headroomOf, sameTerms, type Usage, usUntil } from '../algorithms/usage.js';
+import { headroomOf, sameTerms } from '../algorithms/usage.js';
 import { setAlarm } from '../clock/alarm.js';
 import { Timer } from '../clock/timer.js';
 import type { Key } from '../limiter/arguments.js';
 import type { Decision } from '../limiter/decision.js';
 import { Denial } from '../limiter/waiting/denial.js';
 import type { Turn } from '../limiter/waiting/turnstile.js';
-import type { Teller } from './teller.js';
+import type { RemoteBooking, Teller } from './teller.js';
 
 /** A waiter looks this often, in real time, for what other nodes have changed. */
 const LOOK_EVERY_MS = 1000;
-/** A bucket that fills up sooner than this after a waiter's time would lose rate to a late timer and a trip. */
-const TIGHT_US = 10_000;
-/** That loss is small beside a wait longer than this. */
+/** Before a wait this short, a late timer and a trip are a loss worth avoiding, and a block from elsewhere is not looked for. */
 const SHORT_WAIT_MS = 100;
+/** A bucket that is full again sooner than this after a waiter's time cannot make up for them. */
+const SLACK_US = 10_000;
 
 /**
  * The first waiter on one key of a quota, in one thread. It sleeps until the tokens are due, and takes them. If others
- * got to them first, it charges them to the bucket ahead of time, so that nobody can get there first again.
+ * got to them first, it books them in the global bucket, so that nobody can get there first again.
  */
 export class Pursuit {
   /** The last that the global bucket said. */
@@ -41,10 +41,13 @@ export class Pursuit {
     this.interrupt?.();
   }
 
-  async run(turn: Turn): Promise<void> {
+  /** It passes no sooner than `previous` ends. */
+  async run(turn: Turn, previous: Promise<void> | undefined): Promise<void> {
     const { teller, key, cost } = this;
     const { name } = teller.handle;
     turn.onLeave = () => this.interrupt?.();
+    if (turn.booksOn !== undefined) await this.book(turn, previous);
+    turn.booksOn = undefined;
     for (let wasDue = false; !turn.isOver; ) {
       this.news = undefined;
       const made = await teller.take(key, cost);
@@ -58,7 +61,7 @@ export class Pursuit {
       else if (!turn.isOver) {
         this.dueUs = turn.nowUs + delayMs * 1000;
         turn.expect(() => Math.max(0, this.dueUs - turn.nowUs) / 1000, made.reason === 'limit' ? 0 : -1);
-        if (this.shouldBook(made, wasDue)) await this.book(turn);
+        if (this.shouldBook(made, wasDue)) await this.book(turn, undefined);
         else wasDue = await this.sleep(delayMs);
       }
     }
@@ -66,29 +69,40 @@ export class Pursuit {
 
   private shouldBook({ reason, degraded, retryAfterMs }: Decision, wasDue: boolean): boolean {
     const { terms, handle } = this.teller;
-    if (reason !== 'limit' || degraded || isWindow(terms.algorithm) || this.cost === 0) return false;
-    const isTight = headroomOf(terms, this.cost) * terms.bottom < TIGHT_US * terms.top;
+    if (reason !== 'limit' || degraded || this.cost === 0) return false;
+    const isTight = !isWindow(terms.algorithm) && headroomOf(terms, this.cost) * terms.bottom < SLACK_US * terms.top;
     return wasDue || (isTight && retryAfterMs <= SHORT_WAIT_MS && handle.node.clock.kind !== 'manual');
   }
 
-  /** Ends the turn, unless the booking fails or the key is blocked. Tokens that it charged and did not use are lost. */
-  private async book(turn: Turn): Promise<void> {
+  /** Ends the turn, unless the booking fails, or the key or the limit changes. */
+  private async book(turn: Turn, previous: Promise<void> | undefined): Promise<void> {
     const { teller, key, cost } = this;
-    const { terms, handle } = teller;
+    const booking = await teller.book(key, cost);
     // The next take tells whether the global bucket is out, or the fleet closed.
-    const charged: Usage | undefined = await teller.charge(key, cost).catch(() => undefined);
-    if (charged === undefined) return void (await this.sleep(SHORT_WAIT_MS));
-    if (charged.blockedUs > 0) return;
-    let dueMs = usUntil(charged, headroomOf(terms, cost) + cost, terms) / 1000;
-    if (dueMs > Math.ceil(turn.leftMs)) return turn.deny(Denial.tooLate(handle.name, dueMs));
-    const isShort = dueMs <= SHORT_WAIT_MS;
-    for (const dueUs = turn.nowUs + dueMs * 1000; dueMs > 0 && !turn.isOver; dueMs = (dueUs - turn.nowUs) / 1000) {
-      await this.sleep(dueMs);
-      if (this.news === 'reset' || !sameTerms(terms, teller.terms)) return;
-      if (isShort && this.news === undefined) continue;
-      if ((await teller.peek(key, 0)).reason === 'blocked') return;
+    if (booking === undefined) return void (await this.sleep(SHORT_WAIT_MS));
+    const { delayMs } = booking;
+    if (delayMs > Math.ceil(turn.leftMs)) turn.deny(Denial.tooLate(teller.handle.name, delayMs));
+    const isKept = !turn.isOver && (await this.sleepOn(turn, booking));
+    await previous;
+    if (isKept && !turn.isOver) turn.pass(0);
+    else booking.cancel();
+  }
+
+  /** False if the booking no longer holds. */
+  private async sleepOn(turn: Turn, { delayMs, terms, isBlocked }: RemoteBooking): Promise<boolean> {
+    const { teller, key } = this;
+    const dueUs = turn.nowUs + delayMs * 1000;
+    if (isBlocked) return false;
+    turn.booked(0, dueUs, () => true);
+    while (turn.nowUs < dueUs && !turn.isOver) {
+      if (this.news === undefined) await this.sleep((dueUs - turn.nowUs) / 1000);
+      const { news } = this;
+      this.news = undefined;
+      if (news === 'reset' || !sameTerms(terms, teller.terms)) return false;
+      if (delayMs <= SHORT_WAIT_MS && news === undefined) continue;
+      if ((await teller.peek(key, 0)).reason === 'blocked') return false;
     }
-    turn.pass(0);
+    return true;
   }
 
   /** True if it slept for all of that time. */

@@ -1,10 +1,11 @@
 import { Counter } from '../../native-layout/control.js';
-import type { Limit } from '../algorithms/limit.js';
-import type { Terms } from '../algorithms/usage.js';
+import { isWindow, type Limit } from '../algorithms/limit.js';
+import { headroomOf, type Terms, usUntil } from '../algorithms/usage.js';
 import type { Key } from '../limiter/arguments.js';
 import type { Counters } from '../limiter/counters.js';
 import type { Decision } from '../limiter/decision.js';
 import { Verb } from './global/protocol.js';
+import { bookingTime } from './global/window-rules.js';
 import type { QuotaHandle } from './handle.js';
 import { type Answer, type Ask, Outcome } from './messages.js';
 import type { SharedPolicy } from './policy.js';
@@ -22,6 +23,13 @@ export class QuietRequests extends Requests {
     if (answer.outcome === Outcome.EXACT) this.decidedAtUs.set(made, answer.atUs);
     return super.conclude(ask, cost, answer, made);
   }
+}
+
+export interface RemoteBooking {
+  readonly terms: Terms;
+  readonly isBlocked: boolean;
+  readonly delayMs: number;
+  cancel(): void;
 }
 
 /** A quota or a view, for the calls that take several steps: `wait` and `takeAll`. Only `count` counts. */
@@ -64,9 +72,21 @@ export class Teller {
     return this.requests.peek(key, cost, this.plan);
   }
 
-  /** Resolves to the global bucket as the charge left it. */
-  charge(key: Key, cost: number): Promise<Answer> {
-    return this.requests.change(Verb.CHARGE, key, cost, this.plan);
+  /** A bucket is charged into debt, and a window gets an entry in the future. Undefined unless that is confirmed. */
+  async book(key: Key, cost: number): Promise<RemoteBooking | undefined> {
+    const { requests, plan } = this;
+    const verb = isWindow(this.terms.algorithm) ? Verb.TAKE : Verb.CHARGE;
+    const answer = await requests.change(verb, key, cost, plan).catch(() => undefined);
+    if (answer === undefined) return undefined;
+    const { terms } = answer;
+    const isBlocked = answer.blockedUs > 0;
+    // Later bookings may rest on a bucket's tokens.
+    if (verb === Verb.CHARGE)
+      return { terms, isBlocked, delayMs: usUntil(answer, headroomOf(terms, cost) + cost, terms) / 1000, cancel() {} };
+    const atUs = bookingTime(answer, terms, cost);
+    if (atUs === undefined) return undefined;
+    const cancel = (): void => requests.giveBack({ key, plan }, cost, atUs);
+    return { terms, isBlocked, delayMs: (atUs - answer.atUs) / 1000, cancel };
   }
 
   /** For an admission that is not wanted. Tokens from stock, or from a share, are lost. */

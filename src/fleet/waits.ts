@@ -9,6 +9,8 @@ interface Queue {
   readonly pursuits: Set<Pursuit>;
   /** Of the last to join, whose plan the key will be on. */
   teller: Teller;
+  /** Ends with the last pursuit that has begun. */
+  last?: Promise<void>;
 }
 
 /** One thread's waiters on one quota and its views. */
@@ -33,8 +35,8 @@ export class Waits {
     queue.teller = teller;
     waiter.seat = queue.turnstile.join(waiter, [cost], timeoutMs, (turn) => {
       queue.pursuits.add(pursuit);
-      pursuit
-        .run(turn)
+      queue.last = pursuit
+        .run(turn, queue.last)
         .catch((error) => turn.fail(error))
         .finally(() => queue.pursuits.delete(pursuit));
     });

@@ -115,8 +115,8 @@ export interface Cursor {
   adjoins(first: Booking, second: Booking): boolean;
   /** Whether it is worth booking again, and safe: these tokens, from the booking on, are the last in the queue. */
   mayImprove(first: Booking, tokens: number): boolean;
-  /** For a waiter whose cost ends `offset` tokens into a booking: the ms until its turn, or a `Due`. */
-  dueMs(booking: Booking, offset: number, cost: number): number;
+  /** For a waiter whose cost ends `offset` tokens into a booking, and was first due at `plannedUs`: ms, or a `Due`. */
+  dueMs(booking: Booking, offset: number, cost: number, plannedUs: number): number;
   /** Gives up the last tokens of a booking. */
   release(booking: Booking, tokens: number): boolean;
   /** After `Due.VOID`: makes every booking of the same queue void. */

@@ -107,6 +107,8 @@ export class Gate {
     if (tokens === 0) return;
     this.giveBack(key, (cursor) => cursor.release(booking, tokens));
     booking.tokens -= tokens;
+    // Only there can it bring other threads' waiters forward.
+    if (this.core.algorithm === 'sliding-window') this.core.signals.ring();
   }
 
   dissolve(key: Key, booking: Booking): void {

@@ -49,8 +49,10 @@ function refuseOthers(algorithm: Algorithm, options: LimitUpdate): void {
   else refuseOptions(algorithm, options, ['limit'], 'it takes rate, per and burst. For a limit, choose a window');
 }
 
-function bucketLimit(rate: number | undefined, per: Duration, burst: number | undefined): Limit {
+function bucketLimit(algorithm: Algorithm, rate: number | undefined, per: Duration, burst: number | undefined): Limit {
   if (rate === undefined) throw new TypeError('rate is required: the tokens that a bucket regains in each `per`');
+  if (burst === undefined && algorithm === 'leaky-bucket')
+    throw new TypeError('burst is required: the tokens that may queue in a leaky bucket, counting those that drain');
   if (burst === undefined) {
     throw new TypeError(
       'burst is required: the tokens that a full bucket holds. It has no default because a bucket admits burst + rate ' +
@@ -89,7 +91,7 @@ function windowLimit(algorithm: Algorithm, limit: number | undefined, per: Durat
 export function parseLimit(algorithm: Algorithm, options: LimitUpdate, defaultPerMs: number): Limit {
   refuseOthers(algorithm, options);
   const { rate, per = defaultPerMs, burst, limit } = options;
-  return isWindow(algorithm) ? windowLimit(algorithm, limit, per) : bucketLimit(rate, per, burst);
+  return isWindow(algorithm) ? windowLimit(algorithm, limit, per) : bucketLimit(algorithm, rate, per, burst);
 }
 
 /** Returns the function that applies the update to a limit. */
@@ -99,6 +101,6 @@ export function parseUpdate(algorithm: Algorithm, update: LimitUpdate): (limit: 
   refuseOthers(algorithm, given);
   return (old) => {
     const { rate = old.rate, per = old.perMs, burst = old.burst, limit = old.burst } = given;
-    return isWindow(algorithm) ? windowLimit(algorithm, limit, per) : bucketLimit(rate, per, burst);
+    return isWindow(algorithm) ? windowLimit(algorithm, limit, per) : bucketLimit(algorithm, rate, per, burst);
   };
 }

@@ -9,7 +9,9 @@ export const GATES: Sources<Gate> = {
   of(subject, index) {
     if (subject instanceof Limiter) return subject.gate;
     if (typeof Object(subject).allowLocal !== 'function') throw invalid(`entries[${index}][0]`, 'a limiter', subject);
-    throw new TypeError(`entries[${index}][0] is a quota. The takeAll of 'tokenwell/fleet' takes those`);
+    throw new TypeError(
+      `entries[${index}][0] is a quota. Only the takeAll of 'tokenwell/fleet', and a quota's own wait, take those`,
+    );
   },
   idOf: (gate) => gate.core.id,
   areAlike: (a, b) => a.isLike(b),

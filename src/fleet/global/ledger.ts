@@ -30,7 +30,8 @@ export class Ledger {
     const bucket = rules.broughtForward(stored, order, nowUs);
     const receipt = rules.apply(bucket, order);
     // A call that a window refuses leaves it on its plan, or a shorter period would wipe out what it has used.
-    const isRefused = order.verb === Verb.TAKE && isWindow(order.terms.algorithm) && bucket.used === receipt.used;
+    const isRefused =
+      order.verb === Verb.TAKE && isWindow(order.terms.algorithm) && order.amount === 0 && bucket.used === receipt.used;
     if (order.verb === Verb.PEEK || (isRefused && stored?.isPlan)) return receipt;
     if (bucket.used === 0 && bucket.blockedUs === 0) this.buckets.delete(order.bucket);
     else if (stored !== undefined || this.makeRoom(nowUs)) this.buckets.set(order.bucket, bucket);

@@ -34,7 +34,7 @@ export interface Order {
   readonly sinceUs: number;
   /** For `TAKE`: each is granted whole or not at all, in order. Stock is granted only if all of them are. */
   readonly costs: readonly number[];
-  /** Stock wanted after the costs, tokens to refund, charge or return, or µs to block. */
+  /** Stock wanted after the costs or, from a window, tokens to book for later. Or tokens to refund, charge or return, or µs to block. */
   readonly amount: number;
   /** Stock leaves this part of the bucket for other nodes, up to `reserve` tokens, which evens out what they get. */
   readonly spared: number;
@@ -60,7 +60,7 @@ export const enum Status {
 export interface Reading extends Usage {
   /** By the holder's clock, which counts from 1970. */
   readonly atUs: number;
-  /** For a window: those of its `Tally`. */
+  /** For a window: those of its `Tally`. While any is in the future, `used` is past the limit. */
   entries?: readonly number[] | undefined;
 }
 

@@ -1,8 +1,11 @@
 import type { WindowAlgorithm } from '../../algorithms/limit.js';
-import { Tally } from '../../algorithms/tally.js';
+import { LONGEST_LOG, Tally } from '../../algorithms/tally.js';
 import { grant, type Terms } from '../../algorithms/usage.js';
 import { type Order, type Reading, type Receipt, Status, Verb } from './protocol.js';
 import { type Account, keepsLimit, newAccount, type Rules } from './rules.js';
+
+/** Bookings fill a window to this size. Charges may add a whole log to it. */
+export const MOST_ENTRIES = LONGEST_LOG + 500;
 
 const tallies = new Map<string, Tally>();
 
@@ -12,9 +15,16 @@ export function tallyOf({ entries = [], atUs }: Reading, { algorithm, bottom }: 
   return tallies.get(algorithm)!.load(bottom, nowUs, entries);
 }
 
+/** When a cost is booked for, behind any that are booked already. Undefined if it is not. */
+export function bookingTime(window: Reading, terms: Terms, cost: number): number | undefined {
+  const tally = tallyOf(window, terms);
+  const isBookable = cost > 0 && cost <= terms.burst && window.blockedUs === 0 && tally.size < MOST_ENTRIES;
+  return isBookable ? window.atUs + tally.usUntil(terms.burst - cost) : undefined;
+}
+
 function settle(window: Account, tally: Tally): void {
   window.entries = tally.entries();
-  window.used = tally.used();
+  window.used = Math.max(tally.used(), tally.isQueued ? window.terms.burst + 1 : 0);
 }
 
 function broughtForward(stored: Account | undefined, order: Order, exactUs: number): Account {
@@ -45,6 +55,13 @@ function change(window: Account, { verb, amount, withdrawnAtUs }: Order): void {
   settle(window, tally);
 }
 
+function book(window: Account, cost: number): void {
+  const atUs = bookingTime(window, window.terms, cost);
+  const tally = tallyOf(window, window.terms);
+  if (atUs !== undefined) tally.add(atUs, cost);
+  settle(window, tally);
+}
+
 function apply(window: Account, order: Order): Receipt {
   if (order.verb >= Verb.REFUND) change(window, order);
   const { used, blockedUs, atUs, entries, terms } = window;
@@ -53,6 +70,7 @@ function apply(window: Account, order: Order): Receipt {
     const tally = tallyOf(window, terms);
     tally.add(atUs, window.used - used);
     settle(window, tally);
+    if (order.amount > 0) book(window, order.amount);
   }
   return { status: Status.DONE, used, part: 0, blockedUs, stock: 0, atUs, entries };
 }

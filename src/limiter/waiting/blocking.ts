@@ -14,7 +14,7 @@ function sleepOn(gate: Gate, key: Key, booking: Booking, deadlineUs: number): De
   for (;;) {
     const tone = signals.listen();
     const cursor = gate.open(key, Under.STORED);
-    const dueMs = cursor.dueMs(booking, cost, cost);
+    const dueMs = cursor.dueMs(booking, cost, cost, booking.dueUs);
     if (dueMs === 0) return undefined;
     if (dueMs > 0 && lastReadingUs() + dueMs * 1000 <= deadlineUs + NOISE_US) {
       signals.sleepSync(tone, clock.exact ? MANUAL_POLL_MS : dueMs);

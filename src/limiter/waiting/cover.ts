@@ -28,7 +28,7 @@ export class Cover {
   holdsAt(dueUs: number): boolean {
     const { booking, demand } = this;
     if (booking === undefined || dueUs > this.atUs + NOISE_US) return false;
-    return demand.source.open(demand.key, Under.STORED).dueMs(booking, demand.cost, demand.cost) === 0;
+    return demand.source.open(demand.key, Under.STORED).dueMs(booking, demand.cost, demand.cost, booking.dueUs) === 0;
   }
 
   /** Gives up what is booked. */

@@ -35,10 +35,10 @@ export class LineSeat extends Node<Claim> implements Seat {
 
   /** Its turn is no sooner than this, as things stand. */
   soonestMs(): number {
-    const { gate, place, cost } = this.value;
+    const { gate, place, cost, dueUs } = this.value;
     return place === undefined
       ? 0
-      : Math.max(0, gate.open(this.line.key, Under.STORED).dueMs(place.booking, cost, cost));
+      : Math.max(0, gate.open(this.line.key, Under.STORED).dueMs(place.booking, cost, cost, dueUs));
   }
 }
 
@@ -60,6 +60,10 @@ export class Line {
     private readonly owner: LineOwner,
   ) {
     this.seating = new Seating(key);
+  }
+
+  get length(): number {
+    return this.seating.claims.length;
   }
 
   /** The claimant may be answered before this returns. */
@@ -114,7 +118,7 @@ export class Line {
       return false;
     }
     const { gate, cost, place } = first;
-    const dueMs = gate.open(key, Under.STORED).dueMs(place!.booking, cost, cost);
+    const dueMs = gate.open(key, Under.STORED).dueMs(place!.booking, cost, cost, first.dueUs);
     const dueUs = lastReadingUs() + dueMs * 1000;
     const { epoch } = gate.core.store;
     this.hasSlipped ||= epoch !== this.epoch || (first === this.first && dueUs > this.firstDueUs + NOISE_US);
@@ -177,7 +181,7 @@ export class Line {
     const { gate, place: lastPlace, cost: lastCost } = claims.tail!.value;
     const cursor = gate.open(this.key, Under.STORED);
     const nowUs = lastReadingUs();
-    const lastMs = cursor.dueMs(lastPlace!.booking, lastPlace!.claimed, lastCost);
+    const lastMs = cursor.dueMs(lastPlace!.booking, lastPlace!.claimed, lastCost, Number.POSITIVE_INFINITY);
     const safeFromUs = lastMs < 0 ? Number.POSITIVE_INFINITY : nowUs + lastMs * 1000;
     const denials: [Node<Claim>, Denial][] = [];
     for (let node = claims.head, place: Place | undefined, offset = 0; node !== undefined; node = node.next) {
@@ -185,7 +189,7 @@ export class Line {
       if (node.value.place !== place) offset = 0;
       place = node.value.place!;
       const mayFail = isImpossible(cursor.limit, cost) || deadlineUs < safeFromUs;
-      const dueMs = mayFail ? cursor.dueMs(place.booking, offset + cost, cost) : 0;
+      const dueMs = mayFail ? cursor.dueMs(place.booking, offset + cost, cost, node.value.dueUs) : 0;
       if (dueMs === Due.NEVER) denials.push([node, Denial.impossible(gate.name, cost, cursor.limit)]);
       else if (dueMs > 0 && nowUs + dueMs * 1000 > deadlineUs + NOISE_US)
         denials.push([node, Denial.tooLate(gate.name, dueMs)]);

@@ -3,6 +3,7 @@ import { systemMs } from '../../clock/monotonic.js';
 import { lastReadingUs } from '../../clock/reader.js';
 import type { Key } from '../arguments.js';
 import type { Core } from '../core.js';
+import { Under } from '../cursor.js';
 import type { Gate } from '../gate.js';
 import type { Signals } from '../signals.js';
 import { Denial } from './denial.js';
@@ -11,6 +12,7 @@ import type { Claimant } from './waiter.js';
 
 /** After looking at every line, a thread rests this many times as long, so that others' changes cannot swamp it. */
 const REST_FACTOR = 10;
+const LONG_LINE = 1000;
 
 /** By the limiter's id, so that all who attach to it in this thread wait in the same lines. */
 const lounges = new Map<string, Lounge>();
@@ -35,13 +37,16 @@ class Lounge implements LineOwner {
     return this.lines.get(key)!;
   }
 
-  /** A newcomer must not book ahead of waiters who have yet to hear that they must book again. */
-  catchUp(key: Key): void {
-    if (this.signals.hasRung(this.tone)) this.lines.get(key)?.work(false);
+  /** A newcomer must not get ahead of waiters who have yet to hear that they must book again. */
+  catchUp(gate: Gate, key: Key, cost: number): void {
+    const line = this.lines.get(key);
+    if (line === undefined || !this.signals.hasRung(this.tone)) return;
+    if (this.isPrompt(line) || gate.open(key, Under.CALLER).holds(cost)) line.work(false);
   }
 
-  reviewAll(): void {
-    for (const line of this.lines.values()) line.review();
+  /** Whether a line follows this thread's changes at once. A long one may take a while, so `watch` paces it. */
+  isPrompt(line: Line): boolean {
+    return line.length <= LONG_LINE || this.core.clock.exact;
   }
 
   close(key: Key, line: Line): void {
@@ -60,7 +65,7 @@ class Lounge implements LineOwner {
       const tone = signals.listen();
       this.tone = tone;
       const startMs = systemMs();
-      this.reviewAll();
+      for (const line of lines.values()) line.review();
       const restMs = REST_FACTOR * (systemMs() - startMs);
       if (restMs >= 1) await sleep(restMs, undefined, { ref: false });
       while (lines.size > 0 && !signals.hasRung(tone)) await signals.sleep(tone);
@@ -79,21 +84,24 @@ export function hasLine(core: Core, key: Key): boolean {
 /** After a change to one key. */
 export function announce(core: Core, key: Key, isRefund: boolean): void {
   core.signals.ring();
-  const line = loungeOf(core)?.lines.get(key);
-  if (isRefund) line?.improve();
-  else line?.review();
+  const lounge = loungeOf(core);
+  const line = lounge?.lines.get(key);
+  if (line === undefined || !lounge!.isPrompt(line)) return;
+  if (isRefund) line.improve();
+  else line.review();
 }
 
 /** After a change to the limit. */
 export function announceToAll(core: Core): void {
   core.signals.ring();
-  loungeOf(core)?.reviewAll();
+  const lounge = loungeOf(core);
+  for (const line of lounge?.lines.values() ?? []) if (lounge!.isPrompt(line)) line.review();
 }
 
 /** Takes or books the tokens. The claimant may be answered before this returns. */
 export function claim(gate: Gate, key: Key, cost: number, timeoutMs: number, claimant: Claimant): LineSeat | undefined {
   const { core } = gate;
-  loungeOf(core)?.catchUp(key);
+  loungeOf(core)?.catchUp(gate, key, cost);
   const lounge = loungeOf(core);
   const booked = gate.book(key, cost, { timeoutMs, isCrowded: (lounge?.waiters ?? 0) >= core.maxWaiters });
   if (booked instanceof Denial) claimant.deny(booked);

@@ -1,5 +1,5 @@
 import { Node, Yallist } from 'yallist';
-import { type Algorithm, isImpossible, type Limit } from '../../algorithms/limit.js';
+import { type Algorithm, headroom, isImpossible, isWindow, type Limit } from '../../algorithms/limit.js';
 import { type Alarm, setAlarm } from '../../clock/alarm.js';
 import { type ClockHandle, ClockReader } from '../../clock/reader.js';
 import { Denial } from './denial.js';
@@ -7,6 +7,19 @@ import type { Seat, Waiter } from './waiter.js';
 
 /** Times are whole ms, so an estimate may be this much too long. */
 const GRACE_MS = 1;
+
+/** A bucket that is full again sooner than this after a caller's time would lose rate to a late timer, or a trip. */
+const TIGHT_US = 10_000;
+/** Its callers book this far ahead instead. */
+const AHEAD_US = 20_000;
+
+/** For such a bucket, what a token takes to refill. A manual clock is never late. */
+export function tightUsPerToken({ algorithm, limit }: Hurdle, cost: number, clock: ClockReader): number | undefined {
+  const { rate, perMs, burst } = limit();
+  const usPerToken = (1000 * perMs) / rate;
+  const isTight = (headroom(algorithm === 'leaky-bucket', burst, cost) + cost) * usPerToken < TIGHT_US;
+  return isTight && !isWindow(algorithm) && !clock.exact ? usPerToken : undefined;
+}
 
 /** One of the limits that a turnstile's callers need. */
 export interface Hurdle {
@@ -28,6 +41,8 @@ function leastMs(hurdle: Hurdle, tokens: number, cost: number, atHand: number | 
 /** One caller at a turnstile. Once it has begun, its pursuit must end it, unless it leaves first. */
 export class Turn extends Node<Turn> implements Seat {
   isOver = false;
+  /** If it begins before those ahead of it have passed: the hurdle on which it is to book at once. */
+  booksOn: number | undefined = undefined;
   /** How the pursuit is stopped. */
   onLeave: (() => void) | undefined = undefined;
   alarm: Alarm | undefined = undefined;
@@ -58,6 +73,11 @@ export class Turn extends Node<Turn> implements Seat {
     this.turnstile.expect(this, delayMs, hurdle);
   }
 
+  /** It has booked on a hurdle. If that is a tight one, and `mayFollow` of so many calls, those behind it book too. */
+  booked(hurdle: number, dueUs: number, mayFollow: (calls: number) => boolean): void {
+    this.turnstile.booked(this, hurdle, dueUs, mayFollow);
+  }
+
   /** Those behind it may begin together, for as long as their first costs add up to no more than `spare`. */
   pass(spare: number): void {
     this.turnstile.end(this, spare, () => this.waiter.grant());
@@ -85,11 +105,13 @@ export class Turnstile {
   private readonly behind = new Yallist<Turn>();
   private pursuing = 0;
   private isAdvancing = false;
-  private spare = 0;
+  private spare = -1;
   /** The costs of all its turns, for each hurdle. */
   private readonly totals: number[];
   /** When the first caller expects to pass, and what its hurdle then has at hand. */
   private forecast: { delayMs: () => number; hurdle: number; atHand: number } | undefined = undefined;
+  /** How far the bookings on a tight hurdle reach, counting those that are being made. */
+  private ahead: { hurdle: number; untilUs: number; usPerToken: number } | undefined = undefined;
 
   constructor(
     private readonly hurdles: readonly Hurdle[],
@@ -121,6 +143,7 @@ export class Turnstile {
   }
 
   expect(first: Turn, delayMs: () => number, hurdle: number): void {
+    if (first.booksOn === undefined) this.ahead = undefined;
     const isNews = this.forecast === undefined;
     this.forecast = { delayMs, hurdle, atHand: first.costs[hurdle] ?? 0 };
     if (!isNews) return;
@@ -131,6 +154,15 @@ export class Turnstile {
     }
   }
 
+  booked(turn: Turn, hurdle: number, dueUs: number, mayFollow: (calls: number) => boolean): void {
+    const cost = turn.costs[hurdle]!;
+    const usPerToken = tightUsPerToken(this.hurdles[hurdle]!, cost, this.clock);
+    const untilUs = Math.max(dueUs, this.ahead?.untilUs ?? dueUs);
+    const follows = usPerToken !== undefined && mayFollow(Math.ceil(AHEAD_US / (cost * usPerToken)) + 1);
+    this.ahead = follows ? { hurdle, untilUs, usPerToken } : undefined;
+    this.advance();
+  }
+
   end(turn: Turn, spare: number, answer: () => void): void {
     if (turn.isOver) return;
     turn.isOver = true;
@@ -138,7 +170,8 @@ export class Turnstile {
     if (turn.list === undefined) this.pursuing--;
     else this.behind.removeNode(turn);
     this.count(turn, -1);
-    this.spare = spare;
+    this.spare = this.pursuing === 0 ? spare : -1;
+    if (this.pursuing === 0) this.ahead = undefined;
     answer();
     this.advance();
   }
@@ -150,12 +183,12 @@ export class Turnstile {
 
   /** In a loop, since a pursuit may end at once. */
   private advance(): void {
-    if (this.isAdvancing || this.pursuing > 0) return;
+    if (this.isAdvancing) return;
     this.isAdvancing = true;
     try {
       for (let turn = this.behind.head?.value; turn !== undefined; turn = this.behind.head?.value) {
+        if (this.pursuing > 0 && !this.mayOverlap(turn)) break;
         this.spare -= turn.costs[0]!;
-        if (this.pursuing > 0 && this.spare < 0) break;
         this.behind.removeNode(turn);
         this.pursuing++;
         turn.alarm?.cancel();
@@ -164,7 +197,18 @@ export class Turnstile {
     } finally {
       this.isAdvancing = false;
     }
+    this.spare = -1;
     if (this.pursuing === 0) this.onEmpty();
+  }
+
+  private mayOverlap(turn: Turn): boolean {
+    const { ahead } = this;
+    if (ahead === undefined) return turn.costs[0]! <= this.spare;
+    const nowUs = this.clock.nowUs();
+    if (ahead.untilUs > nowUs + AHEAD_US) return false;
+    ahead.untilUs = Math.max(ahead.untilUs, nowUs) + turn.costs[ahead.hurdle]! * ahead.usPerToken;
+    turn.booksOn = ahead.hurdle;
+    return true;
   }
 
   /** `totals` are the costs up to and including this turn's. False if it is turned away. */

@@ -1,7 +1,6 @@
 import { areAlike } from '../../clock/reader.js';
 import type { Core } from '../core.js';
 import { NOISE_US, Under } from '../cursor.js';
-import type { Decision } from '../decision.js';
 import { type Demand, type Entry, parseEntries } from '../entries.js';
 import type { Gate } from '../gate.js';
 import { GATES, takeEach } from '../take-all.js';
@@ -65,16 +64,22 @@ class Attempt implements Scorer {
   }
 
   run(turn: Turn): void {
+    if (turn.booksOn !== undefined) {
+      this.furthest = this.demands[turn.booksOn]!;
+      this.queue(turn, true);
+      return;
+    }
     const { decision, demand } = takeEach(this.demands);
     this.furthest = demand;
     if (decision.allowed) turn.pass(0);
     else if (decision.reason === 'capacity') turn.deny(Denial.noRoom(decision.name));
-    else this.queue(turn, decision);
+    else this.queue(turn, decision.reason === 'limit');
   }
 
-  private queue(turn: Turn, { reason }: Decision): void {
+  private queue(turn: Turn, isShort: boolean): void {
     const { demands, furthest } = this;
     const { source: gate, key, cost } = furthest;
+    const hurdle = demands.indexOf(furthest);
     const mark = gate.mark(gate.core.signals.resets);
     let covers: Cover[] | undefined;
     const dropCovers = (): void => {
@@ -91,6 +96,7 @@ class Attempt implements Scorer {
         else {
           dropCovers();
           gate.undo(key, { ...mark, atUs: dueUs }, cost);
+          turn.booksOn = undefined;
           this.run(turn);
         }
       },
@@ -101,7 +107,10 @@ class Attempt implements Scorer {
       dropCovers();
       seat.leave();
     };
-    turn.expect(() => seat.soonestMs(), reason === 'limit' ? demands.indexOf(furthest) : -1);
+    turn.expect(() => seat.soonestMs(), isShort ? hurdle : -1);
+    const lasts = (other: Demand<Gate>, calls: number): boolean =>
+      other === furthest || other.source.open(other.key, Under.CALLER).available() >= calls * other.cost;
+    turn.booked(hurdle, seat.value.dueUs, (calls) => demands.every((other) => lasts(other, calls)));
   }
 
   private needsCover(other: Demand<Gate>): boolean {

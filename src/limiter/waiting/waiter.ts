@@ -45,6 +45,7 @@ export function parseTimeout(timeout: Duration | undefined): number {
 export function parseWait(options: WaitOptions | undefined): Patience {
   if (options === undefined) return ENDLESS;
   checkNames(options, WAIT_OPTIONS);
+  if (options instanceof AbortSignal) throw new TypeError('options is a signal. Pass it as { signal }');
   const { signal, timeout } = options;
   if (signal !== undefined && typeof signal?.throwIfAborted !== 'function')
     throw invalid('signal', 'an AbortSignal', signal);

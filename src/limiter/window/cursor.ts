@@ -1,4 +1,5 @@
 import type { Limit } from '../../algorithms/limit.js';
+import type { Schedule } from '../../algorithms/schedule.js';
 import { LONGEST_LOG } from '../../algorithms/tally.js';
 import type { Terms } from '../../algorithms/usage.js';
 import type { Slots } from '../../table/slots.js';
@@ -14,7 +15,7 @@ interface WindowBooking extends Booking {
   /** As a record stores it. */
   readonly entry: number;
   /** These were so when it was made. */
-  readonly epoch: number;
+  readonly schedule: Schedule;
   readonly planPerUs: number;
 }
 
@@ -122,26 +123,31 @@ export class WindowCursor extends Window implements Cursor {
     tally.add(atUs, cost);
     if (!this.write()) return undefined;
     const dueUs = atUs - grid.utcOffsetUs;
-    return { line, tomb, start, tokens: cost, delayMs, dueUs, entry, epoch: grid.store.epoch, planPerUs };
+    return { line, tomb, start, tokens: cost, delayMs, dueUs, entry, schedule: grid.schedule, planPerUs };
   }
 
   adjoins(first: WindowBooking, second: WindowBooking): boolean {
-    return first.line === second.line && first.dueUs === second.dueUs && first.epoch === second.epoch;
+    // A fixed window that is blocked has two times in one entry.
+    const isTogether = this.tally.fades ? first.entry === second.entry : first.dueUs === second.dueUs;
+    return isTogether && first.line === second.line && this.areAlike(first.schedule, second.schedule);
   }
 
   mayImprove({ line, start }: Booking, tokens: number): boolean {
     return line === this.queue.line && this.queue.issued - start === tokens;
   }
 
-  dueMs(booking: WindowBooking): number {
-    const { grid } = this;
+  dueMs(booking: WindowBooking, offset: number, _: number, plannedUs: number): number {
+    const { grid, tally } = this;
     const { line } = this.queue;
-    const atUs = booking.dueUs + grid.utcOffsetUs;
+    const atUs = Math.min(plannedUs, booking.dueUs) + grid.utcOffsetUs;
     if (this.signals.isVoid(booking, line) || this.blockedUntilUs > atUs) return Due.VOID;
     if (atUs <= grid.nowUs) return 0;
-    if (booking.planPerUs === 0 && booking.epoch !== grid.store.epoch) return Due.VOID;
-    // If tokens have gone back, all that is booked in a sliding window may fit sooner, and newcomers would pass first.
-    return Math.min(atUs - grid.nowUs, line === booking.line ? this.usUntil(this.limit) : Infinity) / 1000;
+    if (booking.planPerUs === 0 && !this.areAlike(booking.schedule, grid.schedule)) return Due.VOID;
+    if (!tally.fades || line !== booking.line || booking.planPerUs !== this.planPerUs)
+      return (atUs - grid.nowUs) / 1000;
+    // Tokens may have gone back. It may go once all of its window fits, but for this thread's tokens behind it.
+    const fitsUs = tally.usUntilFits(this.fromStored(booking.entry), booking.tokens - offset, this.limit);
+    return Math.min(atUs - grid.nowUs, Math.max(0, fitsUs, this.blockedUntilUs - grid.nowUs)) / 1000;
   }
 
   release({ line, entry, planPerUs }: WindowBooking, tokens: number): boolean {
@@ -161,6 +167,10 @@ export class WindowCursor extends Window implements Cursor {
     queue.formerEntry = Math.max(queue.firmEntry, this.toStored(tally.stamp(tally.nowUs)));
     tally.dropAfter(this.fromStored(queue.formerEntry));
     return this.write();
+  }
+
+  private areAlike(a: Schedule, b: Schedule): boolean {
+    return a.burst === b.burst && a.perMs === b.perMs && (this.tally.isLog || a.origin === b.origin);
   }
 
   private removeAt(timeUs: number, tokens: number): boolean {

@@ -1,5 +1,6 @@
 import { LONGEST_LOG } from '../../../algorithms/tally.js';
 import { Verb } from '../protocol.js';
+import { MOST_ENTRIES } from '../window-rules.js';
 
 /**
  * Lua that applies the order to a window, as window-rules.ts does. From `stored`, it sets the receipt's fields, `life`, and
@@ -24,34 +25,50 @@ local function prune(time, length)
   list = kept
 end
 
--- count * part / per, rounded up. A product that doubles cannot hold is worked out a bit at a time.
-local function weighted(count, part)
-  if count * part <= ${Number.MAX_SAFE_INTEGER} then return math.ceil(count * part / per) end
-  local whole, rest = 0, 0
+-- count * part / whole, rounded up. A product that doubles cannot hold is worked out a bit at a time.
+local function weighted(count, part, whole)
+  if count * part <= ${Number.MAX_SAFE_INTEGER} then return math.ceil(count * part / whole) end
+  local quotient, rest = 0, 0
   for bit = 52, 0, -1 do
-    whole, rest = 2 * whole, 2 * rest
-    if rest >= per then whole, rest = whole + 1, rest - per end
-    if count >= 2 ^ bit then count, rest = count - 2 ^ bit, rest + part end
-    if rest >= per then whole, rest = whole + 1, rest - per end
+    quotient = 2 * quotient
+    if rest >= whole - rest then quotient, rest = quotient + 1, rest - (whole - rest) else rest = 2 * rest end
+    if count >= 2 ^ bit then
+      count = count - 2 ^ bit
+      if rest >= whole - part then quotient, rest = quotient + 1, rest - (whole - part) else rest = rest + part end
+    end
   end
-  return rest > 0 and whole + 1 or whole
+  return rest > 0 and quotient + 1 or quotient
 end
 
 local function inUse()
   local used = 0
   for j = 1, #list, 2 do
+    if list[j] > now then return max(used, limit + 1) end
     local left = list[j] + 2 * per - now
-    used = used + (left < per and weighted(list[j + 1], left) or list[j + 1])
+    used = used + (left < per and weighted(list[j + 1], left, per) or list[j + 1])
   end
   return used
 end
 
-local function add(tokens)
-  local time, last = stamp(now, per), #list
+-- When every booking's turn has come, and at most this many tokens are in use.
+local function timeOfRoom(room)
+  local last = max(now, list[#list - 1] or now)
+  for j = #list - 1, 1, -2 do
+    local count = list[j + 1]
+    if count > room then return max(last, list[j] + per + (fades and weighted(per, count - room, count) or 0)) end
+    room = room - count
+  end
+  return last
+end
+
+local function add(time, tokens)
   if tokens == 0 then return end
-  if list[last - 1] == time then list[last] = list[last] + tokens return end
-  list[last + 1], list[last + 2] = time, tokens
-  if last < ${2 * LONGEST_LOG} then return end
+  local stamped, last = stamp(time, per), #list
+  while last > 0 and list[last - 1] > stamped do last = last - 2 end
+  if list[last - 1] == stamped then list[last] = list[last] + tokens return end
+  table.insert(list, last + 1, stamped)
+  table.insert(list, last + 2, tokens)
+  if last < ${2 * LONGEST_LOG} or stamped > now then return end
   list[2], list[4] = 0, list[2] + list[4]
   prune(now, per)
 end
@@ -66,7 +83,7 @@ end
 
 if stored and #stored >= 56 then
   local from, oldBlocked, oldPer, oldLimit, flags, oldFull, size = unpackBytes('<ddddddd', stored)
-  local isWhole = size >= 0 and size <= ${LONGEST_LOG} and size % 1 == 0 and #stored >= 56 + 16 * size
+  local isWhole = size >= 0 and size <= ${MOST_ENTRIES + LONGEST_LOG} and size % 1 == 0 and #stored >= 56 + 16 * size
   -- Anything else under this name is no window, and is replaced.
   if isWhole and flags >= 0 and flags < 256 and flags % 1 == 0 and oldPer >= 1 then
     list = { unpackBytes('<' .. rep('dd', size), stored, 57) }
@@ -91,7 +108,7 @@ end
 
 if verb >= ${Verb.REFUND} and beginChange() then
   if verb == ${Verb.REFUND} then remove(amount, -math.huge, now) end
-  if verb == ${Verb.CHARGE} then add(min(amount, ${Number.MAX_SAFE_INTEGER} - inUse())) end
+  if verb == ${Verb.CHARGE} then add(now, min(amount, ${Number.MAX_SAFE_INTEGER} - inUse())) end
   if verb == ${Verb.RESET} then list = {} end
   if verb == ${Verb.RETURN} and withdrawnAt >= wasFull then remove(amount, stamp(withdrawnAt, per), stamp(withdrawnAt, per)) end
 end
@@ -103,10 +120,11 @@ if verb == ${Verb.TAKE} and blocked == 0 then
   for cost = firstCost, lastCost do
     if orders[cost] <= limit - used then used = used + orders[cost] end
   end
-  add(used - usedSeen)
-  if used > usedSeen then entries = packed() end
+  add(now, used - usedSeen)
+  if amount > 0 and amount <= limit and #list < ${2 * MOST_ENTRIES} then add(timeOfRoom(limit - amount), amount) end
+  if used > usedSeen or amount > 0 then entries = packed() end
 end
 value = pack('<ddddddd', now, blocked, per, limit, plan, wasFull, #list / 2) .. entries
-if verb == ${Verb.TAKE} and staysIfRefused and entries == tails[#tails] then value = nil end
+if verb == ${Verb.TAKE} and staysIfRefused and amount == 0 and entries == tails[#tails] then value = nil end
 life = max(blocked, #list > 0 and list[#list - 1] + periods * per - now or 0)
 `;
