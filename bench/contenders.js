@@ -6,8 +6,8 @@ import { attachLimiter, cachedClock, createLimiter, manualClock, takeAll, waitAl
 
 export const ALGORITHMS = ['token-bucket', 'leaky-bucket', 'fixed-window', 'sliding-window', 'sliding-log'];
 
-export function limiterFor({ rate, perMs, burst, maxKeys }, clock) {
-  return createLimiter({ rate, per: perMs, burst, maxKeys, clock });
+export function limiterFor({ rate, perMs, burst, maxKeys, algorithm }, clock) {
+  return createLimiter({ algorithm, rate, per: perMs, burst, maxKeys, clock });
 }
 
 async function tickingClock() {
@@ -58,7 +58,7 @@ const algorithm = (name) => (limits) => {
 
 /** With a new array of entries for each call, as callers write it. */
 const onTwo = (use) => (limit) => {
-  const [first, second] = [limiterFor(limit), limiterFor(limit)];
+  const [first, second] = [limiterFor(limit), limiterFor({ ...limit, algorithm: undefined })];
   return use((key) => [
     [first, key],
     [second, key],
@@ -104,6 +104,11 @@ export const CONTENDERS = {
   wait(limit) {
     const limiter = limiterFor(limit);
     return awaited((key) => limiter.wait(key));
+  },
+  async 'wait on a quota'({ perMs, ...limit }) {
+    const fleet = await (await import('tokenwell/fleet')).connect({ memory: true });
+    const quota = fleet.quota({ name: 'bench', ...limit, per: perMs, redisTimeout: '5s' });
+    return awaited((key) => quota.wait(key));
   },
   async 'wait, cachedClock'(limit) {
     const limiter = limiterFor(limit, await tickingClock());

@@ -123,6 +123,11 @@ export const JOBS = {
     waiters: 100_000,
     contenders: ['wait', 'wait, with a signal and a timeout', 'waitAll of two', ...WAITING_PEERS],
   },
+  'waiting, 100,000 for a leaky bucket': {
+    waiters: 100_000,
+    isLeaky: true,
+    contenders: ['wait', 'waitAll of two', 'wait on a quota'],
+  },
   'waiting, 400,000 in the queue': { waiters: 400_000, contenders: ['wait'] },
   'a new frame at 1,000,000 keys': {
     limit: { rate: 1, perMs: 1000, burst: 1000 },

@@ -10,7 +10,7 @@ import { measureWaiters } from './waiters.js';
 
 async function run(job, name) {
   if (job.fleet) return (await import('./fleet/measure.js')).measureFleet(job, name);
-  if (job.waiters) return measureWaiters(name, job.waiters);
+  if (job.waiters) return measureWaiters(name, job);
   const count = Number(/\d+/.exec(name));
   if (/threads?$/.test(name)) return measureThreads(job, count);
   if (name.endsWith('in flight')) return (await import('./cluster.js')).measureCluster(job, name, count);

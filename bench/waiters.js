@@ -9,11 +9,15 @@ function heapBytes() {
 }
 
 /** Queues them all at once on an empty bucket that serves them in five seconds. Each is a promise with one `then`. */
-export async function measureWaiters(name, count) {
+export async function measureWaiters(name, { waiters: count, isLeaky }) {
   const rate = (count * 1000) / SERVE_MS;
   // A hundredth of a second's worth, so that a limiter that polls can keep up too.
   const burst = rate / 100;
-  const { call } = await CONTENDERS[name]({ rate: burst, perMs: 10, burst });
+  const { call } = await CONTENDERS[name]({
+    rate: burst,
+    perMs: 10,
+    ...(isLeaky ? { algorithm: 'leaky-bucket', burst: 2 * count } : { burst }),
+  });
   const times = new Float64Array(count);
   let served = 0;
   const note = () => {

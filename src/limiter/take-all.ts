@@ -36,6 +36,10 @@ function peekFrom(demands: readonly Demand<Gate>[], from: number): Ruling | unde
   return ruling;
 }
 
+export function peekEach(demands: readonly Demand<Gate>[]): Ruling {
+  return peekFrom(demands, 0)!;
+}
+
 /**
  * Takes from all or from none, and counts nothing. It looks at all but the first before it takes, so that only a race
  * leaves anything to give back.
@@ -44,8 +48,8 @@ export function takeEach(demands: readonly Demand<Gate>[]): Ruling {
   for (;;) {
     const look = peekFrom(demands, 1);
     if (look !== undefined && !look.decision.allowed) {
-      const { source, key, cost } = demands[0]!;
-      return joined({ decision: source.peek(key, cost), demand: demands[0]! }, look.demand, look.decision);
+      const again = peekEach(demands);
+      if (!again.decision.allowed) return again;
     }
     const marks: Mark[] = [];
     let ruling: Ruling | undefined;

@@ -81,6 +81,42 @@ describe.each(ALGORITHMS)('wait on a %s', (algorithm) => {
   });
 });
 
+test.each(WINDOWS)(
+  'a large waiter on a %s is not starved, and one that leaves gives its booking back',
+  async (algorithm) => {
+    const { quota, watch, run, clock, ends } = await drained(optionsOf(algorithm, 10, 1000));
+    const controller = new AbortController();
+    const pester = async (key) => {
+      clock.advance(100);
+      const { allowed } = await quota.take(key);
+      await run(0);
+      return allowed;
+    };
+    watch(quota.wait('k', 10));
+    await run(0);
+    while (ends[0] === undefined && clock.now() < 9000) await pester('k');
+    expect(ends[0]).toBeLessThanOrEqual(4000);
+    expect((await quota.peek('k')).allowed).toBe(false);
+
+    const waiting = quota.wait('k', 10, { signal: controller.signal });
+    await run(0);
+    while ((await quota.peek('k', 0)).allowed) await pester('k');
+    controller.abort();
+    await expect(waiting).rejects.toThrow(/aborted/);
+    await expect.poll(async () => (await quota.peek('k', 0)).allowed).toBe(true);
+  },
+);
+
+test('on a bucket too tight for timers, waiters keep their order and the rate', async () => {
+  const options = { algorithm: 'leaky-bucket', rate: 5000, burst: 1e6, redisTimeout: '20s' };
+  const [quota] = await quotasOn(1, { redis: server.url }, options);
+  const start = performance.now();
+  const order = [];
+  await Promise.all(times(500, (i) => quota.wait('k').then(() => order.push(i))));
+  expect(performance.now() - start).toBeGreaterThan(499 / 5);
+  expect(order).toEqual(times(500, (i) => i));
+});
+
 test('a large waiter that small takes have got ahead of once is served next', async () => {
   const { quota, watch, run, clock, ends } = await drained({ rate: 10, burst: 10 });
   watch(quota.wait('k', 10));

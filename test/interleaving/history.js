@@ -1,18 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Ratio } from '../support/model.js';
 
-function copyOf(model) {
-  const buckets = new Map([...model.buckets].map(([key, bucket]) => [key, { ...bucket }]));
-  return Object.assign(Object.create(Object.getPrototypeOf(model)), model, { buckets });
-}
-
 /** The model as it is and, in a table with no room to spare, with any one key evicted that may be. */
 function* evictions(model, evicts) {
   yield model;
   if (!evicts) return;
   for (const key of model.buckets.keys()) {
     if (model.used(key) === 0 || model.msUntil(key, new Ratio(model.burst, 2)) > 0) continue;
-    const evicted = copyOf(model);
+    const evicted = model.copy();
     evicted.reset(key);
     yield* evictions(evicted, evicts);
   }
@@ -34,7 +29,7 @@ export function isLinearizable(start, calls, scenario) {
     for (const next of calls) {
       if (calls.some(({ id }) => next.after.includes(id))) continue;
       const [verb, ...args] = next.call;
-      const after = copyOf(model);
+      const after = model.copy();
       const changesNothing = verb === 'pause' || (scenario.crowded && isCrowdedOut(model, next));
       const expected = changesNothing ? next.result : after[verb](...args);
       if (next.ended && !isDeepStrictEqual(expected, next.result)) continue;

@@ -49,6 +49,11 @@ export class Model {
     Object.assign(this, { rate: ratio(rate), per: ratio(per), burst });
   }
 
+  copy() {
+    const buckets = new Map([...this.buckets].map(([key, bucket]) => [key, { ...bucket }]));
+    return Object.assign(Object.create(Object.getPrototypeOf(this)), this, { buckets });
+  }
+
   advance(ms) {
     const refilled = ratio(ms).times(this.rate).over(this.per);
     this.now = this.now.plus(ratio(ms));

@@ -314,6 +314,7 @@ test.each([
   [[5], /^key must be/],
   [['k', 1.5], /^cost must be/],
   [['k', 1, 500], /^options must be an object/],
+  [['k', 1, new AbortController().signal], /^options is a signal/],
   [['k', 1, { timeOut: 5 }], /Unknown option 'timeOut'/],
   [['k', 1, { timeout: '5' }], /^timeout has no unit/],
   [['k', 1, { timeout: -1 }], /^timeout must be/],

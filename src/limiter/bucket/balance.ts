@@ -10,6 +10,6 @@ export interface Balance {
   readonly blocked: boolean;
   /** Until it is not blocked and at most `used` tokens are in use. `used` may be negative or end in a half. */
   msUntil(used: number, held: number, whole: boolean): number;
-  /** Writes it with more tokens in use, or fewer, or a part of one fewer, and blocked for at least `blockNs`. */
+  /** Writes it with more tokens in use or fewer, whole or not, and blocked for at least `blockNs`. */
   write(slot: number, tokens: number, blockNs: bigint, tickets: Tickets): boolean;
 }

@@ -8,6 +8,9 @@ import { Bucket } from './bucket.js';
 import type { Refill } from './refill.js';
 import { Updater } from './updater.js';
 
+/** A part of a ticket is a multiple of one in this many, so that sums of them are exact. */
+const TICKET_PARTS = 1024;
+
 /** What each verb does to a token bucket or a leaky one. */
 export class BucketCursor extends Bucket implements Cursor {
   plan: Terms | undefined = undefined;
@@ -111,8 +114,10 @@ export class BucketCursor extends Bucket implements Cursor {
   book(cost: number, delayMs: number, { atUs }: Request): Booking | undefined {
     const { tickets, signals } = this;
     const dueUs = lastReadingUs() + delayMs * 1000;
-    // With what refills meanwhile taken too, the bucket is no fuller than if the cost had been taken at that time.
-    const tokens = cost + (atUs === undefined || atUs <= dueUs ? 0 : Math.ceil((atUs - dueUs) * this.tokensPerUs()));
+    // What would overflow before that time is taken too, so that the bucket is as if the cost were taken only then.
+    const fullForUs = atUs === undefined ? 0 : atUs - lastReadingUs() - 1000 * this.msUntil(0, false);
+    const overflow = Math.max(0, fullForUs) * this.tokensPerUs();
+    const tokens = cost + Math.ceil(overflow * TICKET_PARTS) / TICKET_PARTS;
     tickets.line ||= signals.newLine();
     tickets.largest = Math.max(tickets.largest, cost);
     const { line, issued: start } = tickets;

@@ -49,7 +49,7 @@ export class PlannedBalance implements Balance, Usage, Terms {
     if (held > 0 && elapsedUs >= this.blockedUs) {
       elapsedUs -= this.blockedUs;
       elapse(this, this.blockedUs, this);
-      this.used += held;
+      this.used += Math.ceil(held);
     }
     elapse(this, elapsedUs, this);
     return this.initial < this.burst ? this.lowerToFloor() : this;

@@ -21,6 +21,14 @@ export function tightUsPerToken({ algorithm, limit }: Hurdle, cost: number, cloc
   return isTight && !isWindow(algorithm) && !clock.exact ? usPerToken : undefined;
 }
 
+type Party = Pick<Waiter, 'grant' | 'deny' | 'fail'>;
+
+/** Shared by the turnstiles that one bound applies to. */
+export interface Crowd {
+  waiters: number;
+  readonly maxWaiters: number;
+}
+
 /** One of the limits that a turnstile's callers need. */
 export interface Hurdle {
   readonly name: string;
@@ -49,7 +57,7 @@ export class Turn extends Node<Turn> implements Seat {
 
   constructor(
     private readonly turnstile: Turnstile,
-    readonly waiter: Waiter,
+    readonly waiter: Party,
     /** One for each hurdle. */
     readonly costs: readonly number[],
     readonly deadlineUs: number,
@@ -105,6 +113,7 @@ export class Turnstile {
   private readonly behind = new Yallist<Turn>();
   private pursuing = 0;
   private isAdvancing = false;
+  private isClosed = false;
   private spare = -1;
   /** The costs of all its turns, for each hurdle. */
   private readonly totals: number[];
@@ -116,8 +125,7 @@ export class Turnstile {
   constructor(
     private readonly hurdles: readonly Hurdle[],
     private readonly clockHandle: ClockHandle,
-    /** Shared by the turnstiles that one bound applies to. */
-    private readonly crowd: { waiters: number; readonly maxWaiters: number },
+    private readonly crowd: Crowd,
     private readonly onEmpty: () => void,
   ) {
     this.clock = new ClockReader(clockHandle);
@@ -130,14 +138,21 @@ export class Turnstile {
   }
 
   /** The waiter may be answered before this returns. */
-  join(waiter: Waiter, costs: readonly number[], timeoutMs: number, pursue: (turn: Turn) => void): Seat {
+  join(
+    waiter: Party,
+    costs: readonly number[],
+    timeoutMs: number,
+    pursue: (turn: Turn) => void,
+    atFront = false,
+  ): Turn {
     const turn = new Turn(this, waiter, costs, this.clock.nowUs() + timeoutMs * 1000, pursue);
     const isFirst = this.pursuing + this.behind.length === 0;
     const isCrowded = !isFirst && this.crowd.waiters >= this.crowd.maxWaiters;
-    this.behind.pushNode(turn);
+    if (atFront) this.behind.unshiftNode(turn);
+    else this.behind.pushNode(turn);
     this.count(turn, 1);
     if (isCrowded) turn.deny(Denial.queueFull(this.hurdles[0]!.name));
-    else if (!isFirst) this.judge(turn, this.totals);
+    else if (!isFirst) this.judge(turn, atFront ? costs : this.totals);
     this.advance();
     return turn;
   }
@@ -198,7 +213,9 @@ export class Turnstile {
       this.isAdvancing = false;
     }
     this.spare = -1;
-    if (this.pursuing === 0) this.onEmpty();
+    if (this.pursuing > 0 || this.isClosed) return;
+    this.isClosed = true;
+    this.onEmpty();
   }
 
   private mayOverlap(turn: Turn): boolean {
