@@ -85,7 +85,8 @@ export class Pursuit {
     const isKept = !turn.isOver && (await this.sleepOn(turn, booking));
     await previous;
     if (isKept && !turn.isOver) turn.pass(0);
-    else booking.cancel();
+    // Under a new limit its entry may have moved, and another's may be there.
+    else if (sameTerms(booking.terms, teller.terms)) booking.cancel();
   }
 
   /** False if the booking no longer holds. */

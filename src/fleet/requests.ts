@@ -109,8 +109,8 @@ export class Requests implements Traveller {
     this.desk.submit(ticket);
   }
 
-  giveBack({ key, plan }: Pick<Ask, 'key' | 'plan'>, tokens: number, withdrawnAtUs: number): void {
-    this.post({ ...this.ask(Verb.RETURN, key, plan, NO_COSTS, tokens), withdrawnAtUs });
+  giveBack({ key, plan }: Pick<Ask, 'key' | 'plan'>, tokens: number, withdrawnAtUs: number, bookedAheadUs = 0): void {
+    this.post({ ...this.ask(Verb.RETURN, key, plan, NO_COSTS, tokens), withdrawnAtUs, coverUs: bookedAheadUs });
   }
 
   decideAll({ want, costs, plan }: Ask, answer: Answer): Decision[] {

@@ -85,7 +85,7 @@ export class Teller {
       return { terms, isBlocked, delayMs: usUntil(answer, headroomOf(terms, cost) + cost, terms) / 1000, cancel() {} };
     const atUs = bookingTime(answer, terms, cost);
     if (atUs === undefined) return undefined;
-    const cancel = (): void => requests.giveBack({ key, plan }, cost, atUs);
+    const cancel = (): void => requests.giveBack({ key, plan }, cost, answer.atUs, atUs - answer.atUs);
     return { terms, isBlocked, delayMs: (atUs - answer.atUs) / 1000, cancel };
   }
 

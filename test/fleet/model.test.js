@@ -93,6 +93,21 @@ test('tokens withdrawn before a reset are not given back after it', () => {
   expect([giveBack(0), giveBack(2)]).toEqual([5, 0]);
 });
 
+test("a window's booking that a reset has wiped is not given back out of a later one", () => {
+  const ledger = new Ledger(1, false);
+  const terms = toTerms({ rate: 5, perMs: 1, burst: 5 }, 'fixed-window');
+  const apply = (atUs, order) =>
+    ledger.apply({ bucket: 'a', terms, verb: 0, costs: [], amount: 0, coverUs: 0, ...order }, atUs);
+  apply(0, { costs: [5], amount: 5 });
+  apply(1, { verb: 5 });
+  apply(2, { costs: [5], amount: 5 });
+  const giveBack = (atUs) => apply(3, { verb: 6, amount: 5, withdrawnAtUs: atUs, coverUs: 1000 - atUs }).entries;
+  expect([giveBack(0), giveBack(2)]).toEqual([
+    [0, 5, 1000, 5],
+    [0, 5],
+  ]);
+});
+
 const anyRate = fc.tuple(fc.oneof(fc.constant(0), spread(1, 1e9), fc.constant(Math.PI)), spread(1, DAY));
 // With a time of change, the two agree only while Redis still has the key, so these take minutes to refill a token.
 const slowRate = fc.tuple(spread(1, 100), fc.constantFrom(DAY, 7 * DAY));

@@ -122,7 +122,7 @@ test('no mix of waitAll, wait, aborts and blocks lets more through any limit, or
       }
     },
   );
-  await fc.assert(holds, { seed: 20270102, numRuns: 1000 });
+  for (const seed of [1, 2, 3]) await fc.assert(holds, { seed, numRuns: 800 });
   expect(served).toBeGreaterThan(10_000);
 });
 

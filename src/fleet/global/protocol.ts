@@ -39,7 +39,10 @@ export interface Order {
   /** Stock leaves this part of the bucket for other nodes, up to `reserve` tokens, which evens out what they get. */
   readonly spared: number;
   readonly reserve: number;
-  /** For `TAKE`: what refills in this long is taken too, so that the costs may be used that much later. */
+  /**
+   * For `TAKE`: what refills in this long is taken too, so that the costs may be used that much later. For `RETURN` to a
+   * window: how far ahead the tokens were booked.
+   */
   readonly coverUs: number;
   /** For `RETURN`, by the holder's clock. */
   readonly withdrawnAtUs: number;

@@ -44,14 +44,14 @@ function broughtForward(stored: Account | undefined, order: Order, exactUs: numb
   return window;
 }
 
-function change(window: Account, { verb, amount, withdrawnAtUs }: Order): void {
+function change(window: Account, { verb, amount, withdrawnAtUs, coverUs }: Order): void {
   const tally = tallyOf(window, window.terms);
+  const entryUs = tally.stamp(withdrawnAtUs + coverUs);
   if (verb === Verb.REFUND) tally.refund(amount);
   if (verb === Verb.CHARGE) tally.add(window.atUs, Math.min(amount, Number.MAX_SAFE_INTEGER - window.used));
   if (verb === Verb.BLOCK) window.blockedUs = Math.max(window.blockedUs, amount);
   if (verb === Verb.RESET) tally.size = window.blockedUs = 0;
-  if (verb === Verb.RETURN && withdrawnAtUs >= window.wasFullUs)
-    tally.remove(amount, tally.stamp(withdrawnAtUs), tally.stamp(withdrawnAtUs));
+  if (verb === Verb.RETURN && withdrawnAtUs >= window.wasFullUs) tally.remove(amount, entryUs, entryUs);
   settle(window, tally);
 }
 

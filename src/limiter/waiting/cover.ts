@@ -1,3 +1,4 @@
+import { isWindow } from '../../algorithms/limit.js';
 import { type Alarm, setAlarm } from '../../clock/alarm.js';
 import { lastReadingUs } from '../../clock/reader.js';
 import { type Booking, type Mark, NOISE_US, Under } from '../cursor.js';
@@ -33,7 +34,8 @@ export class Cover {
     const booking = this.held?.booking;
     const { clock } = source.core;
     if (booking === undefined || clock.nowUs() > this.atUs + (clock.exact ? NOISE_US : LATE_TIMER_US)) return false;
-    return source.open(key, Under.STORED).dueMs(booking, cost, cost, booking.dueUs) === 0;
+    const cursor = source.open(key, Under.STORED);
+    return !cursor.blocked && cursor.dueMs(booking, cost, cost, booking.dueUs) === 0;
   }
 
   /** Gives up what is booked. */
@@ -43,8 +45,10 @@ export class Cover {
     this.alarm?.cancel();
     this.held = undefined;
     if (held === undefined) return;
-    if (source.core.clock.nowUs() < held.booking.dueUs) source.release(key, held.booking, held.booking.tokens);
-    else source.undo(key, held.mark, cost);
+    // A bucket's tickets are gone once they are due.
+    const isTaken = !isWindow(source.core.algorithm) && source.core.clock.nowUs() >= held.booking.dueUs;
+    if (isTaken) source.undo(key, held.mark, cost);
+    else source.release(key, held.booking, held.booking.tokens);
   }
 
   /** False if it has missed. */

@@ -107,10 +107,11 @@ if stored and #stored >= 56 then
 end
 
 if verb >= ${Verb.REFUND} and beginChange() then
+  local entry = stamp(withdrawnAt + cover, per)
   if verb == ${Verb.REFUND} then remove(amount, -math.huge, now) end
   if verb == ${Verb.CHARGE} then add(now, min(amount, ${Number.MAX_SAFE_INTEGER} - inUse())) end
   if verb == ${Verb.RESET} then list = {} end
-  if verb == ${Verb.RETURN} and withdrawnAt >= wasFull then remove(amount, stamp(withdrawnAt, per), stamp(withdrawnAt, per)) end
+  if verb == ${Verb.RETURN} and withdrawnAt >= wasFull then remove(amount, entry, entry) end
 end
 usedSeen, stock = inUse(), #list
 local entries = packed()
