@@ -79,6 +79,7 @@ export const enum QueueField {
   HOLES_FROM,
   CHARGED,
   CHARGED_LAST,
+  HAS_PARTS,
   COUNT,
 }
 
