@@ -20,6 +20,7 @@ export class Sampler {
   private readonly counters: Counters;
   private readonly first: Reading;
   private start: Reading;
+  private idleDecisions: Decisions | undefined = undefined;
   private heard = 0;
   private heardAtMs: number;
   private lookedAtMs: number;
@@ -44,7 +45,7 @@ export class Sampler {
     const reports = successes + failures - start.successes - start.failures;
     this.lookedAtMs = nowMs;
     // A sample starts with the interval of its first report.
-    if (reports === 0) this.start = { ...start, atMs: nowMs };
+    if (reports === 0) this.start = { ...start, ...this.earlierDecisions(), atMs: nowMs };
     if (successes + failures === this.heard) return undefined;
     this.silenceMs = Math.max(this.silenceMs, lookedAtMs - this.heardAtMs);
     this.heard = successes + failures;
@@ -54,6 +55,7 @@ export class Sampler {
     const end = this.read(nowMs, successes, failures);
     const { silenceMs } = this;
     this.start = end;
+    this.idleDecisions = undefined;
     this.silenceMs = 0;
     return {
       startMs: start.atMs,
@@ -64,6 +66,13 @@ export class Sampler {
       silenceMs,
       mayRaise: this.settings.raisesUnused || this.isInUse(start, end, rate),
     };
+  }
+
+  /** From one idle interval before, since a call is decided some time before it is reported. */
+  private earlierDecisions(): Decisions {
+    const earlier = this.idleDecisions;
+    this.idleDecisions = this.target.decisions();
+    return earlier ?? this.start;
   }
 
   private isInUse(start: Reading, end: Reading, rate: number): boolean {

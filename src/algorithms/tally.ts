@@ -147,27 +147,31 @@ export class Tally {
     this.compact();
   }
 
-  /** Takes tokens out of the entries from `newestUs` back to `oldestUs`, for as far as they go. */
-  remove(tokens: number, oldestUs: number, newestUs: number): void {
+  /** Takes tokens out of the entries from `newestUs` back to `oldestUs`, and returns how many were not there. */
+  remove(tokens: number, oldestUs: number, newestUs: number): number {
     const { times, counts } = this;
-    for (let i = this.size - 1, left = tokens; i >= 0 && left > 0 && times[i]! >= oldestUs; i--) {
+    let left = tokens;
+    for (let i = this.size - 1; i >= 0 && left > 0 && times[i]! >= oldestUs; i--) {
       const removed = times[i]! > newestUs ? 0 : Math.min(left, counts[i]!);
       counts[i]! -= removed;
       left -= removed;
     }
     this.compact();
+    return left;
   }
 
-  /** The newest tokens go back first. */
-  refund(tokens: number): void {
-    this.remove(tokens, Number.NEGATIVE_INFINITY, this.nowUs);
+  /** The newest tokens go back first, but up to `booked` of this window's, which may be those of waiters, go last. */
+  refund(tokens: number, booked = 0): void {
+    const { nowUs } = this;
+    const spared = booked === 0 ? 0 : booked - this.remove(booked, this.stamp(nowUs), nowUs);
+    this.add(nowUs, Math.max(0, spared - this.remove(tokens, Number.NEGATIVE_INFINITY, nowUs)));
   }
 
   dropAfter(timeUs: number): void {
     while (this.size > 0 && this.times[this.size - 1]! > timeUs) this.size--;
   }
 
-  private countAt(timeUs: number): number {
+  countAt(timeUs: number): number {
     const at = this.times.indexOf(timeUs);
     return at >= 0 && at < this.size ? this.counts[at]! : 0;
   }

@@ -16,20 +16,16 @@ export class Tickets {
   /** Tickets that are those of `charge`, not of waiters, and how many of them are at the very end. */
   charged = 0;
   private chargedLast = 0;
+  /** Whether any run of tickets has ended in a part of one. */
+  hasParts = false;
   /** Tickets given up while later ones rested on them, and the first of those. */
   private holes = 0;
   private holesFrom = 0;
 
   clear(): void {
-    this.line =
-      this.issued =
-      this.largest =
-      this.held =
-      this.holes =
-      this.holesFrom =
-      this.charged =
-      this.chargedLast =
-        0;
+    this.hasParts = false;
+    this.line = this.issued = this.largest = this.held = 0;
+    this.holes = this.holesFrom = this.charged = this.chargedLast = 0;
   }
 
   unpack(fields: Float64Array, at: number): void {
@@ -41,6 +37,7 @@ export class Tickets {
     this.holesFrom = fields[at + QueueField.HOLES_FROM]!;
     this.charged = fields[at + QueueField.CHARGED]!;
     this.chargedLast = fields[at + QueueField.CHARGED_LAST]!;
+    this.hasParts = fields[at + QueueField.HAS_PARTS] === 1;
   }
 
   /** Returns the index after the last field, if there are any to write. */
@@ -54,12 +51,14 @@ export class Tickets {
     fields[at + QueueField.HOLES_FROM] = this.holesFrom;
     fields[at + QueueField.CHARGED] = this.charged;
     fields[at + QueueField.CHARGED_LAST] = this.chargedLast;
+    fields[at + QueueField.HAS_PARTS] = Number(this.hasParts);
     return at + QueueField.COUNT;
   }
 
   /** Puts tokens at the end of the queue. Returns how many of them to charge now. */
   append(tokens: number, isCharge: boolean, isBlocked: boolean): number {
     this.issued += tokens;
+    this.hasParts ||= !Number.isInteger(tokens);
     this.chargedLast = isCharge ? this.chargedLast + tokens : 0;
     if (isCharge) this.charged += tokens;
     if (!isBlocked) return tokens;

@@ -1,12 +1,13 @@
 import { isWindow } from '../algorithms/limit.js';
-import { headroomOf, sameTerms } from '../algorithms/usage.js';
+import { headroomOf } from '../algorithms/usage.js';
 import { setAlarm } from '../clock/alarm.js';
 import { Timer } from '../clock/timer.js';
 import type { Key } from '../limiter/arguments.js';
 import type { Decision } from '../limiter/decision.js';
 import { Denial } from '../limiter/waiting/denial.js';
 import type { Turn } from '../limiter/waiting/turnstile.js';
-import type { RemoteBooking, Teller } from './teller.js';
+import type { RemoteBooking } from './bookings.js';
+import type { Teller } from './teller.js';
 
 /** A waiter looks this often, in real time, for what other nodes have changed. */
 const LOOK_EVERY_MS = 1000;
@@ -74,36 +75,38 @@ export class Pursuit {
     return wasDue || (isTight && retryAfterMs <= SHORT_WAIT_MS && handle.node.clock.kind !== 'manual');
   }
 
-  /** Ends the turn, unless the booking fails, or the key or the limit changes. */
+  /** Ends the turn, unless the booking fails, or is made void. */
   private async book(turn: Turn, previous: Promise<void> | undefined): Promise<void> {
     const { teller, key, cost } = this;
     const booking = await teller.book(key, cost);
     // The next take tells whether the global bucket is out, or the fleet closed.
     if (booking === undefined) return void (await this.sleep(SHORT_WAIT_MS));
-    const { delayMs } = booking;
-    if (delayMs > Math.ceil(turn.leftMs)) turn.deny(Denial.tooLate(teller.handle.name, delayMs));
-    const isKept = !turn.isOver && (await this.sleepOn(turn, booking));
+    const isKept = await this.sleepOn(turn, booking);
     await previous;
     if (isKept && !turn.isOver) turn.pass(0);
-    // Under a new limit its entry may have moved, and another's may be there.
-    else if (sameTerms(booking.terms, teller.terms)) booking.cancel();
+    else booking.cancel();
   }
 
-  /** False if the booking no longer holds. */
-  private async sleepOn(turn: Turn, { delayMs, terms, isBlocked }: RemoteBooking): Promise<boolean> {
+  /** False if the booking no longer holds, or is too late. */
+  private async sleepOn(turn: Turn, booking: RemoteBooking): Promise<boolean> {
     const { teller, key } = this;
-    const dueUs = turn.nowUs + delayMs * 1000;
-    if (isBlocked) return false;
-    turn.booked(0, dueUs, () => true);
-    while (turn.nowUs < dueUs && !turn.isOver) {
-      if (this.news === undefined) await this.sleep((dueUs - turn.nowUs) / 1000);
+    const isShort = booking.dueUs - turn.nowUs <= 1000 * SHORT_WAIT_MS;
+    if (!turn.isOver) turn.booked(0, booking.dueUs, () => true);
+    for (let delayMs = this.msUntil(turn, booking); delayMs > 0; delayMs = this.msUntil(turn, booking)) {
+      if (delayMs > Math.ceil(turn.leftMs)) turn.deny(Denial.tooLate(teller.handle.name, delayMs));
+      if (turn.isOver) return false;
+      const isDue = this.news === undefined && (await this.sleep(delayMs));
       const { news } = this;
       this.news = undefined;
-      if (news === 'reset' || !sameTerms(terms, teller.terms)) return false;
-      if (delayMs <= SHORT_WAIT_MS && news === undefined) continue;
-      if ((await teller.peek(key, 0)).reason === 'blocked') return false;
+      if (news === 'reset') return false;
+      const reading = (isShort && isDue) || turn.isOver ? undefined : await teller.read(key);
+      if (!booking.follow(turn.nowUs, teller.terms, reading)) return false;
     }
     return true;
+  }
+
+  private msUntil(turn: Turn, { dueUs }: RemoteBooking): number {
+    return (dueUs - turn.nowUs) / 1000;
   }
 
   /** True if it slept for all of that time. */

@@ -63,7 +63,7 @@ export class Requests implements Traveller {
     return this.decide(Verb.PEEK, key, cost, plan, undefined);
   }
 
-  /** For a change, or a booking. Rejects unless the global bucket confirms it. */
+  /** For a change, a booking or a plain reading. Rejects unless the global bucket confirms it. */
   async change(want: Verb | Want, key: Key, amount: number, plan: Terms | undefined, limit?: Limit): Promise<Answer> {
     const { desk, handle } = this;
     this.checkOpen();

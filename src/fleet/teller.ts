@@ -1,9 +1,10 @@
 import { Counter } from '../../native-layout/control.js';
 import { isWindow, type Limit } from '../algorithms/limit.js';
-import { headroomOf, type Terms, usUntil } from '../algorithms/usage.js';
+import type { Terms } from '../algorithms/usage.js';
 import type { Key } from '../limiter/arguments.js';
 import type { Counters } from '../limiter/counters.js';
 import type { Decision } from '../limiter/decision.js';
+import { BucketBooking, type RemoteBooking, WindowBooking } from './bookings.js';
 import { Verb } from './global/protocol.js';
 import { bookingTime } from './global/window-rules.js';
 import type { QuotaHandle } from './handle.js';
@@ -23,13 +24,6 @@ export class QuietRequests extends Requests {
     if (answer.outcome === Outcome.EXACT) this.decidedAtUs.set(made, answer.atUs);
     return super.conclude(ask, cost, answer, made);
   }
-}
-
-export interface RemoteBooking {
-  readonly terms: Terms;
-  readonly isBlocked: boolean;
-  readonly delayMs: number;
-  cancel(): void;
 }
 
 /** A quota or a view, for the calls that take several steps: `wait` and `takeAll`. Only `count` counts. */
@@ -78,15 +72,20 @@ export class Teller {
     const verb = isWindow(this.terms.algorithm) ? Verb.TAKE : Verb.CHARGE;
     const answer = await requests.change(verb, key, cost, plan).catch(() => undefined);
     if (answer === undefined) return undefined;
-    const { terms } = answer;
-    const isBlocked = answer.blockedUs > 0;
-    // Later bookings may rest on a bucket's tokens.
-    if (verb === Verb.CHARGE)
-      return { terms, isBlocked, delayMs: usUntil(answer, headroomOf(terms, cost) + cost, terms) / 1000, cancel() {} };
-    const atUs = bookingTime(answer, terms, cost);
+    if (answer.blockedUs > 0) return undefined;
+    if (verb === Verb.CHARGE) return new BucketBooking(answer, cost, requests.nowUs());
+    const atUs = bookingTime(answer, answer.terms, cost);
     if (atUs === undefined) return undefined;
-    const cancel = (): void => requests.giveBack({ key, plan }, cost, answer.atUs, atUs - answer.atUs);
-    return { terms, isBlocked, delayMs: (atUs - answer.atUs) / 1000, cancel };
+    const giveBack = (): void => requests.giveBack({ key, plan }, cost, answer.atUs, atUs - answer.atUs);
+    return new WindowBooking(answer, cost, atUs, requests.nowUs(), giveBack);
+  }
+
+  /** The global bucket as it is, or undefined if it does not say. It throws if the fleet is closed. */
+  read(key: Key): Promise<Answer | undefined> {
+    return this.requests.change(Verb.PEEK, key, 0, this.plan).catch((error) => {
+      if (error.code === 'TOKENWELL_CLOSED') throw error;
+      return undefined;
+    });
   }
 
   /** For an admission that is not wanted. Tokens from stock, or from a share, are lost. */

@@ -36,7 +36,7 @@ export interface Header {
   readonly charter: Charter;
 }
 
-/** The heap has this many blocks for each slot: those of the largest record. */
+/** The heap has this many blocks for each slot: enough for nearly any record. */
 const BUCKET_BLOCKS = 2;
 const WINDOW_BLOCKS = 2 ** (Block.SIZES - 1);
 

@@ -142,6 +142,35 @@ test.each([
   expect((await quota.peek('k')).allowed).toBe(false);
 });
 
+test('a waiter that has booked is charged once, however often the rate changes', async () => {
+  const { quota, watch, run } = await drained({ rate: 10, burst: 50 });
+  watch(quota.wait('k', 50));
+  await run(1000, 1000);
+  await quota.take('k', 10);
+  await run(4000, 1000);
+  for (const rate of [0, 20, 1, 20]) {
+    await quota.override({ rate });
+    await run(100, 100);
+  }
+  expect(await run(500, 5)).toEqual([5695]);
+  expect((await quota.peek('k')).remaining).toBe(4);
+});
+
+test("a window's waiter books again when another node's reset has wiped its booking", async () => {
+  const [here, there] = await quotasOn(
+    2,
+    { redis: server.url },
+    { ...optionsOf('sliding-log', 10, '1h'), redisTimeout: '20s' },
+  );
+  await here.take('k', 10);
+  const booking = await here.teller.book('k', 8);
+  const holds = async () => booking.follow(0, here.teller.terms, await here.teller.read('k'));
+  expect(await holds()).toBe(true);
+  await there.reset('k');
+  await there.take('k', 10);
+  expect(await holds()).toBe(false);
+});
+
 test('after a reset, a newcomer is not judged by the wait that there was', async () => {
   const { quota, watch, run } = await drained({ rate: 1, per: '1h', burst: 10 });
   watch(quota.wait('k'));

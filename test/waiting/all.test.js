@@ -237,6 +237,55 @@ describe('waitAll', () => {
     },
   );
 
+  test("a user's own wait, or a block that lengthens it, does not hold up those who share its other limit", async () => {
+    const {
+      made: [global, users, routes],
+      watch,
+      run,
+    } = limiters({ rate: 100, burst: 1 }, { rate: 2, burst: 1 }, TOKENS);
+    const call = (user, route) => watch(waitAll([[global], [users, user], [routes, route]]));
+    global.allow();
+    for (const route of ['a', 'b', 'c']) call('m', route);
+    for (const user of ['bob', 'carol']) call(user, 'a');
+    await run(20, 10);
+    users.block('m', 5000);
+    expect(await run(6000, 10)).toEqual([10, 5020, 5520, 20, 30]);
+  });
+
+  test('calls that booked ahead keep their order when another limit stops them', async () => {
+    const [tight, other] = [
+      { rate: 1000, burst: 1 },
+      { rate: 1, burst: 1e6 },
+    ].map(createLimiter);
+    const order = [];
+    const note = (i) => order.push(i) === 50 && other.block(undefined, 30);
+    await Promise.all(times(200, (i) => waitAll([[tight], [other]]).then(() => note(i))));
+    expect(order).toEqual(times(200, (i) => i));
+  });
+
+  test('two calls that other limits refuse do not hand a sliding window back and forth for ever', async () => {
+    const shapes = [
+      optionsOf('sliding-window', 10, 1000),
+      { rate: 1, per: 310, burst: 1 },
+      { rate: 1, per: 200, burst: 1 },
+    ];
+    const {
+      made: [window, x, y],
+      watch,
+      run,
+    } = limiters(...shapes);
+    window.allow('k', 10);
+    await run(1003, 1003);
+    x.allow();
+    watch(waitAll([[window, 'k', 3], [x]]));
+    watch(waitAll([[window, 'k', 4], [y]]));
+    await run(327, 327);
+    x.allow();
+    await run(55, 55);
+    y.allow();
+    expect(await run(1000, 1000)).toEqual([2385, 2385]);
+  });
+
   test('a newcomer is judged by the limit as it is now, and in one line however it lists its limits', async () => {
     const { made, watch, run } = limiters({ rate: 1, per: '1h', burst: 1 }, MINUTE);
     const entries = made.map((limiter) => [limiter]);

@@ -10,6 +10,8 @@ import { sum } from '../support/limiters.js';
 import { Ratio } from '../support/model.js';
 import { times } from './support.js';
 
+const SEEDS = [1, 2, 3];
+
 afterEach(() => vi.restoreAllMocks());
 
 /** A leaky bucket's burst only bounds its queue. */
@@ -122,7 +124,7 @@ test('no mix of waitAll, wait, aborts and blocks lets more through any limit, or
       }
     },
   );
-  for (const seed of [1, 2, 3]) await fc.assert(holds, { seed, numRuns: 800 });
+  for (const seed of SEEDS) await fc.assert(holds, { seed, numRuns: 800 });
   expect(served).toBeGreaterThan(10_000);
 });
 

@@ -297,6 +297,14 @@ describe.each(WINDOWS)('the queue of a %s', (algorithm) => {
   });
 });
 
+test("a refund on a sliding window spares a waiter's own tokens", async () => {
+  const { limiter, watch, run } = drained(optionsOf('sliding-window', 10, 1000));
+  await run(1000, 1000);
+  watch(limiter.wait('k', 8));
+  limiter.refund('k', 5);
+  expect(await run(1000)).toEqual([1600]);
+});
+
 test('a leaky bucket spaces its waiters evenly, however long it was idle, and holds its burst', async () => {
   const { limiter, watch, run } = drained({ algorithm: 'leaky-bucket', rate: 10, burst: 5 });
   await run(1000);

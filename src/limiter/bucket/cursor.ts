@@ -169,8 +169,8 @@ export class BucketCursor extends Bucket implements Cursor {
 
   /** At most this many of the tokens in use are those of waiters. */
   private waiting(): number {
-    const { issued, largest } = this.tickets;
-    const owed = this.used - this.headroom(Math.min(Math.max(largest, 1), this.limit)) - 1;
+    const { issued, largest, hasParts } = this.tickets;
+    const owed = this.used - this.headroom(Math.min(Math.max(largest, 1), this.limit)) - (hasParts ? 0 : 1);
     return Math.max(0, Math.min(issued, owed));
   }
 }

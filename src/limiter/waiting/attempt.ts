@@ -1,18 +1,28 @@
+import { type Alarm, setAlarm } from '../../clock/alarm.js';
 import { areAlike, lastReadingUs } from '../../clock/reader.js';
 import { NOISE_US, Under } from '../cursor.js';
 import type { Demand } from '../entries.js';
 import type { Gate } from '../gate.js';
 import { peekEach, type Ruling, takeEach } from '../take-all.js';
 import { Cover } from './cover.js';
-import { hasTurnstile, isShared, turnstileOfKey } from './crowds.js';
+import { hasTurnstile, sharersOf, turnstileOfKey } from './crowds.js';
 import { Denial } from './denial.js';
 import type { LineSeat } from './line.js';
 import { claim } from './lounge.js';
 import type { Turn } from './turnstile.js';
 import type { Scorer } from './waiter.js';
 
-/** The first at one key's turnstile holds it up for another shared key for no longer than this. */
 const LONGEST_HOLD_MS = 1000;
+const HOLD_COSTS = 10;
+/** Between two fresh starts. */
+const LEAST_PAUSE_MS = 1;
+
+/** How long the first at a key's turnstile may hold it up for another key: the time of its burst, or of a few calls. */
+function longestHoldMs({ source, cost }: Demand<Gate>): number {
+  const { rate, perMs, burst } = source.limit;
+  const saved = source.core.algorithm === 'leaky-bucket' ? 0 : burst;
+  return Math.min(LONGEST_HOLD_MS, (Math.max(saved, HOLD_COSTS * cost, 1) * perMs) / rate);
+}
 
 /**
  * One call of `waitAll`. It books on the limit that is furthest off, and takes from the others when that turn comes. Those
@@ -29,6 +39,8 @@ export class Attempt implements Scorer {
   private keyTurn: Turn | undefined = undefined;
   private seat: LineSeat | undefined = undefined;
   private covers: Cover[] = [];
+  private alarm: Alarm | undefined = undefined;
+  private retriedUs = Number.NEGATIVE_INFINITY;
 
   constructor(private readonly demands: readonly Demand<Gate>[]) {
     this.furthest = demands[0]!;
@@ -75,24 +87,26 @@ export class Attempt implements Scorer {
   private try(own: Demand<Gate>): void {
     const keyTurn = this.keyTurn!;
     const ruling = takeEach(this.demands);
-    const { allowed, reason, name, retryAfterMs } = ruling.decision;
+    const { allowed, reason, name } = ruling.decision;
     this.furthest = ruling.demand;
     if (allowed) keyTurn.pass(0);
     else if (reason === 'capacity') keyTurn.deny(Denial.noRoom(name));
-    else if (
-      ruling.demand === own ||
-      (retryAfterMs <= LONGEST_HOLD_MS && isShared(ruling.demand)) ||
-      this.isTie(ruling, own)
-    )
-      this.book(own, this.exactFurthest(ruling), reason === 'limit');
-    else {
-      keyTurn.leave();
-      this.lineUp(ruling.demand);
-    }
+    else if (this.mayHold(own, ruling)) this.book(own, this.exactFurthest(ruling), reason === 'limit');
+    else this.stepAside();
   }
 
-  private isTie({ decision }: Ruling, { source, key, cost }: Demand<Gate>): boolean {
-    return source.peek(key, cost).retryAfterMs === decision.retryAfterMs;
+  /** Whether it stays first at its turnstile while it waits for the key that refuses. */
+  private mayHold(own: Demand<Gate>, { decision, demand }: Ruling): boolean {
+    if (demand === own) return true;
+    const ownMs = own.source.peek(own.key, own.cost).retryAfterMs;
+    if (ownMs === decision.retryAfterMs) return true;
+    return ownMs > 0 && decision.retryAfterMs <= longestHoldMs(own) && sharersOf(demand) >= sharersOf(own);
+  }
+
+  private stepAside(): void {
+    const { furthest } = this;
+    this.keyTurn!.leave();
+    this.lineUp(furthest);
   }
 
   /** Decisions are in whole ms, and a cover cannot be booked for a time that is a little too soon. */
@@ -117,6 +131,7 @@ export class Attempt implements Scorer {
       },
       grant: (dueUs) => {
         isAnswered = true;
+        this.alarm?.cancel();
         if (this.takeOthers()) keyTurn.pass(0);
         else {
           gate.undo(key, { ...mark, atUs: dueUs }, cost);
@@ -142,24 +157,39 @@ export class Attempt implements Scorer {
       .map((other) => new Cover(other, dueUs, () => this.retry(own)));
     keyTurn.expect(() => seat.soonestMs(), isShort && furthest === own ? 0 : -1);
     turn.expect(() => seat.soonestMs(), isShort ? hurdle : -1);
-    if (furthest !== own) return;
+    if (furthest !== own) {
+      // That turn may yet slip.
+      this.later(own, seat.soonestMs() + longestHoldMs(own), () => this.stepAside());
+      return;
+    }
     // Calls for other keys have tokens of their own.
     keyTurn.booked(
       0,
       dueUs,
-      (calls) => demands.every((other) => other === own || !isShared(other)) || othersLast(calls),
+      (calls) => demands.every((other) => other === own || sharersOf(other) === 1) || othersLast(calls),
     );
     turn.booked(hurdle, dueUs, othersLast);
   }
 
   private retry(own: Demand<Gate>): void {
+    const nowUs = this.turn.nowUs;
+    const isTooSoon = nowUs - this.retriedUs < 1000 * LEAST_PAUSE_MS;
+    this.retriedUs = nowUs;
+    this.turn.recallFollowers();
     this.giveUp();
-    this.turn.booksOn = this.keyTurn!.booksOn = undefined;
-    this.try(own);
+    this.keyTurn!.booksOn = undefined;
+    // Two calls can otherwise hand the same tokens back and forth for ever, while another limit refuses both.
+    if (isTooSoon) this.later(own, LEAST_PAUSE_MS, () => this.try(own));
+    else this.try(own);
+  }
+
+  private later({ source }: Demand<Gate>, delayMs: number, ring: () => void): void {
+    this.alarm = setAlarm(source.core.handle.clock, delayMs, ring, true);
   }
 
   private giveUp(): void {
     const { covers, seat } = this;
+    this.alarm?.cancel();
     this.covers = [];
     this.seat = undefined;
     for (const cover of covers) cover.drop();

@@ -35,7 +35,9 @@ export class Cover {
     const { clock } = source.core;
     if (booking === undefined || clock.nowUs() > this.atUs + (clock.exact ? NOISE_US : LATE_TIMER_US)) return false;
     const cursor = source.open(key, Under.STORED);
-    return !cursor.blocked && cursor.dueMs(booking, cost, cost, booking.dueUs) === 0;
+    // A bucket's cover was priced at the rate of the time.
+    const isRepriced = !isWindow(source.core.algorithm) && source.core.store.epoch !== this.held!.mark.epoch;
+    return !cursor.blocked && !isRepriced && cursor.dueMs(booking, cost, cost, booking.dueUs) === 0;
   }
 
   /** Gives up what is booked. */

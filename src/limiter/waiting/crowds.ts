@@ -34,9 +34,9 @@ export function isAnyoneWaiting(): boolean {
   return ofCalls.size > 0;
 }
 
-/** Whether calls for other keys need this one too. */
-export function isShared(demand: Demand<Gate>): boolean {
-  return (needs.get(nameOf(demand)) ?? 0) > 1;
+/** How many different sets of keys that are waited for include this one. */
+export function sharersOf(demand: Demand<Gate>): number {
+  return needs.get(nameOf(demand)) ?? 0;
 }
 
 export function hasTurnstile(demand: Demand<Gate>): boolean {

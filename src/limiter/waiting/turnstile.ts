@@ -86,6 +86,12 @@ export class Turn extends Node<Turn> implements Seat {
     this.turnstile.booked(this, hurdle, dueUs, mayFollow);
   }
 
+  /** It must start again, so those that have booked behind it go back to their places. */
+  recallFollowers(): void {
+    this.booksOn = undefined;
+    this.turnstile.recallAfter(this);
+  }
+
   /** Those behind it may begin together, for as long as their first costs add up to no more than `spare`. */
   pass(spare: number): void {
     this.turnstile.end(this, spare, () => this.waiter.grant());
@@ -111,7 +117,8 @@ export class Turn extends Node<Turn> implements Seat {
 export class Turnstile {
   readonly clock: ClockReader;
   private readonly behind = new Yallist<Turn>();
-  private pursuing = 0;
+  /** In order. */
+  private readonly pursuing = new Set<Turn>();
   private isAdvancing = false;
   private isClosed = false;
   private spare = -1;
@@ -146,7 +153,7 @@ export class Turnstile {
     atFront = false,
   ): Turn {
     const turn = new Turn(this, waiter, costs, this.clock.nowUs() + timeoutMs * 1000, pursue);
-    const isFirst = this.pursuing + this.behind.length === 0;
+    const isFirst = this.pursuing.size + this.behind.length === 0;
     const isCrowded = !isFirst && this.crowd.waiters >= this.crowd.maxWaiters;
     if (atFront) this.behind.unshiftNode(turn);
     else this.behind.pushNode(turn);
@@ -178,15 +185,27 @@ export class Turnstile {
     this.advance();
   }
 
+  recallAfter(first: Turn): void {
+    const turns = [...this.pursuing];
+    this.ahead = undefined;
+    for (const turn of turns.slice(turns.indexOf(first) + 1).reverse()) {
+      if (!this.pursuing.delete(turn)) continue;
+      this.behind.unshiftNode(turn);
+      turn.booksOn = undefined;
+      turn.onLeave?.();
+      turn.onLeave = undefined;
+      this.watchDeadline(turn);
+    }
+  }
+
   end(turn: Turn, spare: number, answer: () => void): void {
     if (turn.isOver) return;
     turn.isOver = true;
     turn.alarm?.cancel();
-    if (turn.list === undefined) this.pursuing--;
-    else this.behind.removeNode(turn);
+    if (!this.pursuing.delete(turn)) this.behind.removeNode(turn);
     this.count(turn, -1);
-    this.spare = this.pursuing === 0 ? spare : -1;
-    if (this.pursuing === 0) this.ahead = undefined;
+    this.spare = this.pursuing.size === 0 ? spare : -1;
+    if (this.pursuing.size === 0) this.ahead = undefined;
     answer();
     this.advance();
   }
@@ -202,10 +221,10 @@ export class Turnstile {
     this.isAdvancing = true;
     try {
       for (let turn = this.behind.head?.value; turn !== undefined; turn = this.behind.head?.value) {
-        if (this.pursuing > 0 && !this.mayOverlap(turn)) break;
+        if (this.pursuing.size > 0 && !this.mayOverlap(turn)) break;
         this.spare -= turn.costs[0]!;
         this.behind.removeNode(turn);
-        this.pursuing++;
+        this.pursuing.add(turn);
         turn.alarm?.cancel();
         turn.pursue(turn);
       }
@@ -213,7 +232,7 @@ export class Turnstile {
       this.isAdvancing = false;
     }
     this.spare = -1;
-    if (this.pursuing > 0 || this.isClosed) return;
+    if (this.pursuing.size > 0 || this.isClosed) return;
     this.isClosed = true;
     this.onEmpty();
   }
@@ -235,12 +254,14 @@ export class Turnstile {
       undefined,
     );
     if (denial !== undefined) turn.deny(denial);
-    else if (this.forecast !== undefined && turn.deadlineUs < Number.POSITIVE_INFINITY) {
-      const expire = (): void =>
-        turn.deny(Denial.tooLate(this.hurdles[0]!.name, Math.max(1, this.forecast!.delayMs())));
-      turn.alarm = setAlarm(this.clockHandle, turn.leftMs + GRACE_MS, expire, false);
-    }
+    else this.watchDeadline(turn);
     return denial === undefined;
+  }
+
+  private watchDeadline(turn: Turn): void {
+    if (this.forecast === undefined || turn.deadlineUs === Number.POSITIVE_INFINITY) return;
+    const expire = (): void => turn.deny(Denial.tooLate(this.hurdles[0]!.name, Math.max(1, this.forecast!.delayMs())));
+    turn.alarm = setAlarm(this.clockHandle, turn.leftMs + GRACE_MS, expire, false);
   }
 
   private denial(turn: Turn, index: number, tokens: number): Denial | undefined {

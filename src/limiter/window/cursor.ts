@@ -76,7 +76,7 @@ export class WindowCursor extends Window implements Cursor {
 
   refund(tokens: number): boolean {
     if (this.used === 0) return true;
-    this.tally.refund(tokens);
+    this.tally.refund(tokens, this.tally.fades && this.isQueued() ? this.queue.issued : 0);
     return this.write();
   }
 
