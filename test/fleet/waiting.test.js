@@ -153,7 +153,7 @@ test('a waiter that has booked is charged once, however often the rate changes',
     await run(100, 100);
   }
   expect(await run(500, 5)).toEqual([5695]);
-  expect((await quota.peek('k')).remaining).toBe(4);
+  expect((await quota.peek('k', 4)).allowed).toBe(true);
 });
 
 test("a window's waiter books again when another node's reset has wiped its booking", async () => {

@@ -100,6 +100,16 @@ test('the types serve a strict project that compiles files in isolation', async 
     const quota = attachQuota(fleet!.quota({ name: 'api', rate: 1, burst: 1, onOutage: 'deny' }).handle);
     fleet!.on('policy', (name, { source }) => name.concat(source));
     export const later: Decision = await quota.withLimit({ rate: 2, burst: 2 }).take('k');
+    import { takeAll, waitAll } from 'tokenwell';
+    import { createErrorController } from 'tokenwell/adaptive';
+    import { takeAll as takeAllLater } from 'tokenwell/fleet';
+    const logins = createLimiter({ algorithm: 'sliding-log', limit: 5, per: '15m' });
+    await logins.withLimit({ limit: 9 }).wait('k', 1, { timeout: '1s', signal: AbortSignal.timeout(5) });
+    await waitAll([[logins, 'k'], [limiter]]);
+    export const both: Decision[] = [takeAll([[logins]]), await takeAllLater([[logins, 'k', 2], [quota]])];
+    createErrorController(quota, { min: 1, max: 2 }).report(true);
+    // @ts-expect-error a window has no burst
+    createLimiter({ algorithm: 'fixed-window', limit: 5, burst: 5 });
     // @ts-expect-error a forgotten await would admit everything
     quota.allow('k');`,
   );
