@@ -15,6 +15,7 @@ const DEMAND = 1.5;
 function nodesOf(limiter, clock, nodes, lagMs) {
   const changes = [{ atMs: -lagMs, policy: limiter.limit }];
   return Array.from({ length: nodes }, (_, node) => ({
+    algorithm: limiter.algorithm,
     handle: { node: { clock } },
     get policy() {
       return changes.findLast((change) => change.node === node || change.atMs + lagMs <= clock.now()).policy;
