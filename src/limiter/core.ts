@@ -65,6 +65,6 @@ export class Core {
     }
     this.lookup = new Lookup(slots, new KeyHasher(seed));
     this.room = new Room(slots, tenants);
-    this.keys = new Keys(new Table(slots, this.lookup, this.room), this.cursor, this.counters);
+    this.keys = new Keys(new Table(slots, this.lookup, this.room), slots, this.cursor, this.counters);
   }
 }

@@ -49,8 +49,10 @@ export class Gate {
   }
 
   take(key: Key, cost: number): Decision {
-    this.core.lookup.find(key);
-    const taken = this.takeSelected(cost, cost);
+    const { lookup, keys } = this.core;
+    const slot = lookup.find(key);
+    this.aim(Under.CALLER);
+    const taken = keys.takeGlanced(slot, cost);
     if (taken >= 0) return this.admission(cost, this.cursor.remainingAfter(cost));
     return taken === Refusal.NO_ROOM ? this.crowdedOut(Math.max(1, this.core.room.msUntilRoom())) : this.refusal(cost);
   }

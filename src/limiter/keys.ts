@@ -1,6 +1,8 @@
 import { Counter } from '../../native-layout/control.js';
+import { Form } from '../../native-layout/table.js';
 import { HeapFullError } from '../table/heap.js';
 import { Slot } from '../table/lookup.js';
+import type { Slots } from '../table/slots.js';
 import type { Table } from '../table/table.js';
 import type { Counters } from './counters.js';
 import type { Cursor } from './cursor.js';
@@ -15,9 +17,21 @@ export const enum Refusal {
 export class Keys {
   constructor(
     private readonly table: Table,
+    private readonly slots: Slots,
     private readonly cursor: Cursor,
     private readonly counters: Counters,
   ) {}
+
+  /** `take` of one cost, starting with a try on the word that the lookup has just glanced at. */
+  takeGlanced(slot: number, cost: number): number {
+    const { cursor, slots } = this;
+    if (slot >= 0 && cost > 0 && slots.form() >= Form.INLINE && cursor.read(slot)) {
+      // The CAS, or the load, proves the glance.
+      const taken = cursor.holds(cost) ? this.add(cost) : slots.isUnchanged(slot) ? Refusal.NO_TOKENS : 0;
+      if (taken !== 0) return taken;
+    }
+    return this.take(cost, cost);
+  }
 
   /** Takes as many tokens as there are, up to `most`, if there are `least`. Returns how many, or a `Refusal`. */
   take(least: number, most: number): number {
@@ -33,13 +47,8 @@ export class Keys {
         insert = true;
         continue;
       }
-      const tokens = least === most ? most : Math.min(most, cursor.available());
-      try {
-        if (cursor.add(tokens)) return tokens;
-      } catch (error) {
-        if (error instanceof HeapFullError) return this.noRoom();
-        throw error;
-      }
+      const taken = this.add(least === most ? most : Math.min(most, cursor.available()));
+      if (taken !== 0) return taken;
     }
   }
 
@@ -62,6 +71,16 @@ export class Keys {
       const slot = insert ? table.acquire() : table.locate();
       // The clock is read after the word, or a key could start afresh at a time already spent.
       if (cursor.read(slot)) return;
+    }
+  }
+
+  /** Returns the tokens, or a `Refusal`, or 0 if the slot changed first. */
+  private add(tokens: number): number {
+    try {
+      return this.cursor.add(tokens) ? tokens : 0;
+    } catch (error) {
+      if (error instanceof HeapFullError) return this.noRoom();
+      throw error;
     }
   }
 
