@@ -1,7 +1,8 @@
 import { getEventListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { attachLimiter, createLimiter, manualClock } from '../../src/index.js';
+import { Line } from '../../src/limiter/waiting/line.js';
 import { ALGORITHMS, limitOf, optionsOf, WINDOWS } from '../support/algorithms.js';
 import { DAY } from '../support/limiters.js';
 import { times, watcher } from './support.js';
@@ -303,6 +304,14 @@ test("a refund on a sliding window spares a waiter's own tokens", async () => {
   watch(limiter.wait('k', 8));
   limiter.refund('k', 5);
   expect(await run(1000)).toEqual([1600]);
+});
+
+test('a timer that is late does not have every waiter looked at', async () => {
+  const sweep = vi.spyOn(Line.prototype, 'turnAway');
+  onTestFinished(() => sweep.mockRestore());
+  const limiter = createLimiter({ rate: 5000, burst: 1 });
+  await Promise.all(times(200, () => limiter.wait('k', 1, { timeout: '1m' })));
+  expect(sweep).not.toHaveBeenCalled();
 });
 
 test('a leaky bucket spaces its waiters evenly, however long it was idle, and holds its burst', async () => {

@@ -121,7 +121,8 @@ export class Line {
     const dueMs = gate.open(key, Under.STORED).dueMs(place!.booking, cost, cost, first.dueUs);
     const dueUs = lastReadingUs() + dueMs * 1000;
     const { epoch } = gate.core.store;
-    this.hasSlipped ||= epoch !== this.epoch || (first === this.first && dueUs > this.firstDueUs + NOISE_US);
+    const isLater = dueMs > 0 && first === this.first && dueUs > this.firstDueUs + NOISE_US;
+    this.hasSlipped ||= isLater || epoch !== this.epoch;
     this.epoch = epoch;
     this.first = first;
     this.firstDueUs = dueUs;
