@@ -198,9 +198,12 @@ export class Limiter {
 
   /** With `reuse`, an admission may rest on the last reading of the clock. A refusal or a new key never does. */
   private admit(slot: number, cost: number, reuse: boolean): boolean {
+    return (reuse && slot !== Slot.UNKNOWN && this.bucketWay?.spendUnread(slot, cost)) || this.admitAnew(slot, cost);
+  }
+
+  private admitAnew(slot: number, cost: number): boolean {
     if (slot !== Slot.UNKNOWN) {
       const { bucketWay } = this;
-      if (bucketWay !== undefined && reuse && bucketWay.spendUnread(slot, cost)) return true;
       const verdict = bucketWay !== undefined ? bucketWay.decide(slot, cost) : this.decideWindow(slot, cost);
       if (verdict !== Verdict.UNDECIDED) return verdict === Verdict.ADMITTED;
     }
