@@ -76,7 +76,7 @@ export function startChange(schedule: Schedule, startNs: bigint, charter: Charte
 }
 
 /** With no warm-up, work is counted in ns. */
-export function unitsPerWork(limit: Limit, ramp: Ramp): Fraction {
+function unitsPerWork(limit: Limit, ramp: Ramp): Fraction {
   const { top, bottom } = tokensPerMs(limit);
   return reduced(top * TOKEN, bottom * NS_PER_MS * ramp.fullSlope);
 }

@@ -71,8 +71,7 @@ export class Teller {
     const { requests, plan } = this;
     const verb = isWindow(this.terms.algorithm) ? Verb.TAKE : Verb.CHARGE;
     const answer = await requests.change(verb, key, cost, plan).catch(() => undefined);
-    if (answer === undefined) return undefined;
-    if (answer.blockedUs > 0) return undefined;
+    if (answer === undefined || answer.blockedUs > 0) return undefined;
     if (verb === Verb.CHARGE) return new BucketBooking(answer, cost, requests.nowUs());
     const atUs = bookingTime(answer, answer.terms, cost);
     if (atUs === undefined) return undefined;

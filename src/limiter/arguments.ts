@@ -31,6 +31,11 @@ export function checkTokens(argument: string, tokens: unknown): asserts tokens i
   if (!Number.isSafeInteger(tokens) || (tokens as number) < 0) throw badTokens(argument, tokens);
 }
 
+export function checkWhole(argument: string, value: number, least: number, most: number, where = ''): void {
+  if (!Number.isInteger(value) || value < least || value > most)
+    throw invalid(argument, `a whole number from ${least} to ${most}${where}`, value, 'number');
+}
+
 export function checkNames(options: unknown, known: readonly string[]): void {
   if (typeof options !== 'object' || options === null || Array.isArray(options)) {
     throw invalid('options', 'an object', options);

@@ -4,7 +4,7 @@ import { type Algorithm, isWindow, type Limit, MAX_TOKENS_PER_SECOND } from '../
 import { LONGEST_LOG } from '../algorithms/tally.js';
 import { type Duration, durationMs } from '../clock/duration.js';
 import { invalid } from '../errors.js';
-import { checkNames, checkTokens } from './arguments.js';
+import { checkNames, checkTokens, checkWhole } from './arguments.js';
 
 export interface BucketLimit {
   /** Tokens per `per`. Fractions are fine, and 0 means no refill. */
@@ -78,9 +78,7 @@ export function largestLimit(algorithm: Algorithm): number {
 
 function windowLimit(algorithm: Algorithm, limit: number | undefined, per: Duration): Limit {
   if (limit === undefined) throw new TypeError('limit is required: the most tokens that a window admits in one `per`');
-  const most = largestLimit(algorithm);
-  if (!Number.isInteger(limit) || limit < 0 || limit > most)
-    throw invalid('limit', `a whole number from 0 to ${most} for a ${algorithm}`, limit, 'number');
+  checkWhole('limit', limit, 0, largestLimit(algorithm), ` for a ${algorithm}`);
   const perMs = durationMs('per', per);
   if (!Number.isInteger(perMs) || perMs < 1 || perMs > LONGEST_WINDOW_MS)
     throw new RangeError(`per must be a whole number of ms, from 1 ms to 100 years, for a window, but got ${perMs} ms`);

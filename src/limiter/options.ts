@@ -10,7 +10,7 @@ import { type Duration, durationMs } from '../clock/duration.js';
 import { monotonicClock } from '../clock/monotonic.js';
 import { type Clock, type ClockHandle, isClock } from '../clock/reader.js';
 import { invalid } from '../errors.js';
-import { checkNames } from './arguments.js';
+import { checkNames, checkWhole } from './arguments.js';
 import { type BucketLimit, LIMIT_OPTIONS, parseLimit, refuseOptions, type WindowLimit } from './limits.js';
 
 /** `per` defaults to `'1s'`. */
@@ -68,11 +68,6 @@ export const START_OPTIONS = ['initial', 'warmUp', 'warmUpFrom'];
 
 export function checkClock(clock: unknown): void {
   if (!isClock(clock)) throw invalid('clock', 'the result of manualClock(), cachedClock() or monotonicClock()', clock);
-}
-
-function checkWhole(argument: string, value: number, least: number, most: number): void {
-  if (!Number.isInteger(value) || value < least || value > most)
-    throw invalid(argument, `a whole number from ${least} to ${most}`, value, 'number');
 }
 
 function parseStart(algorithm: Algorithm, options: StartOptions, burst: number): Start {

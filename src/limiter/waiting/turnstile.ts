@@ -14,7 +14,7 @@ const TIGHT_US = 10_000;
 const AHEAD_US = 20_000;
 
 /** For such a bucket, what a token takes to refill. A manual clock is never late. */
-export function tightUsPerToken({ algorithm, limit }: Hurdle, cost: number, clock: ClockReader): number | undefined {
+function tightUsPerToken({ algorithm, limit }: Hurdle, cost: number, clock: ClockReader): number | undefined {
   const { rate, perMs, burst } = limit();
   const usPerToken = (1000 * perMs) / rate;
   const isTight = (headroom(algorithm === 'leaky-bucket', burst, cost) + cost) * usPerToken < TIGHT_US;
