@@ -4,7 +4,7 @@ export const enum Format {
   /** "twel" in ASCII. */
   MAGIC = 0x6c657774,
   /** Raise this with any change to a file in this folder. */
-  VERSION = 3,
+  VERSION = 4,
 }
 
 /** Indexes of 32-bit words. Those before `EPOCH` are written once, before the handle exists. */
@@ -81,6 +81,15 @@ export const enum Counter {
   DELAYED = 6,
   /** Not a counter: the low half is a free record that an own lane's thread keeps at hand, or 0. */
   SPARE_RECORD = 7,
+  /** A quota has no records, and counts here the refusals that rest on its stock alone. */
+  OUT_OF_STOCK = 7,
+}
+
+/** A ring of 64-bit words, each `period (32) | waiters (32)`. A period of the system's clock picks its word. */
+export const enum Roll {
+  OFFSET = 1536,
+  WORDS = 4,
+  PERIOD_MS = 5000,
 }
 
 export const enum Control {

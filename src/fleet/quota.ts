@@ -8,6 +8,7 @@ import { Counters } from '../limiter/counters.js';
 import type { Decision } from '../limiter/decision.js';
 import { type LimitUpdate, type PlanOptions, parseUpdate } from '../limiter/limits.js';
 import { Views } from '../limiter/views.js';
+import { RollCall } from '../limiter/waiting/roll-call.js';
 import { parseWait, type WaitOptions } from '../limiter/waiting/waiter.js';
 import { Verb } from './global/protocol.js';
 import { checkHandle, type QuotaHandle } from './handle.js';
@@ -228,7 +229,7 @@ export function attachQuota(handle: QuotaHandle): Quota {
     counters,
     requests: new Requests(handle, shared, counters),
     quietRequests: undefined,
-    waits: new Waits(handle.maxWaiters),
+    waits: new Waits(handle.maxWaiters, new RollCall(memory)),
     views: new Views(algorithm, (plan) => new Quota(Object.freeze({ ...handle, plan }), parts)),
   };
   return new Quota(handle, parts);

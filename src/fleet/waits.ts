@@ -1,4 +1,5 @@
 import type { Key } from '../limiter/arguments.js';
+import type { RollCall } from '../limiter/waiting/roll-call.js';
 import { Turnstile } from '../limiter/waiting/turnstile.js';
 import { type Patience, Waiter } from '../limiter/waiting/waiter.js';
 import { Pursuit } from './pursuit.js';
@@ -18,7 +19,10 @@ export class Waits {
   waiters = 0;
   private readonly queues = new Map<Key, Queue>();
 
-  constructor(readonly maxWaiters: number) {}
+  constructor(
+    readonly maxWaiters: number,
+    private readonly rollCall: RollCall,
+  ) {}
 
   wait(teller: Teller, key: Key, cost: number, { signal, timeoutMs }: Patience): Promise<void> {
     const known = this.queues.get(key);
@@ -30,16 +34,18 @@ export class Waits {
     const queue = known ?? this.open(teller, key);
     const pursuit = new Pursuit(teller, key, cost);
     const waiter = new Waiter(signal, {
+      countWaiters: this.countWaiters,
       count: (allowed) => teller.count(allowed, queue.turnstile.isHeldUp, pursuit.made),
     });
     queue.teller = teller;
-    waiter.seat = queue.turnstile.join(waiter, [cost], timeoutMs, (turn) => {
+    const seat = queue.turnstile.join(waiter, [cost], timeoutMs, (turn) => {
       queue.pursuits.add(pursuit);
       queue.last = pursuit
         .run(turn, queue.last)
         .catch((error) => turn.fail(error))
         .finally(() => queue.pursuits.delete(pursuit));
     });
+    waiter.sit(seat);
     return waiter.promise;
   }
 
@@ -51,6 +57,8 @@ export class Waits {
   wakeAll(): void {
     for (const key of this.queues.keys()) this.wake(key, false);
   }
+
+  private readonly countWaiters = (change: number): void => this.rollCall.answer(change);
 
   private open(teller: Teller, key: Key): Queue {
     const { name, algorithm, node } = teller.handle;

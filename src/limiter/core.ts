@@ -16,6 +16,7 @@ import { type LimiterHandle, readHeader } from './handle.js';
 import { Keys } from './keys.js';
 import { ScheduleStore } from './schedule-store.js';
 import { Signals } from './signals.js';
+import { RollCall } from './waiting/roll-call.js';
 import { Counts } from './window/counts.js';
 import { WindowCursor } from './window/cursor.js';
 import { Grid } from './window/grid.js';
@@ -35,6 +36,7 @@ export class Core {
   readonly room: Room;
   readonly cursor: Cursor;
   readonly keys: Keys;
+  readonly rollCall: RollCall;
   /** The short ways of `allow`: one for buckets, one for fixed and sliding windows, and none for a log. */
   readonly bucketWay: ShortWay | undefined = undefined;
   readonly windowWay: Counts | undefined = undefined;
@@ -51,6 +53,7 @@ export class Core {
     this.store = new ScheduleStore(control, heap, this.clock, charter);
     this.counters = new Counters(control);
     this.signals = new Signals(control);
+    this.rollCall = new RollCall(control);
     let tenants: Tenants;
     if (isWindow(charter.algorithm)) {
       const grid = new Grid(this.store);

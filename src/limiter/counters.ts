@@ -1,6 +1,6 @@
 import type { Tally } from '../../native-layout/adaptive.js';
 import { Counter, Lanes } from '../../native-layout/control.js';
-import { claimLane } from '../table/lanes.js';
+import { claimLane, lanesInUse } from '../table/lanes.js';
 
 /** Totals over all threads since the limiter was made. */
 export interface Stats {
@@ -21,7 +21,7 @@ export class Counters {
   private readonly lane: BigInt64Array;
   private readonly shared: boolean;
 
-  constructor(control: SharedArrayBuffer) {
+  constructor(private readonly control: SharedArrayBuffer) {
     const lane = claimLane(control);
     this.all = new BigInt64Array(control, Lanes.OFFSET, (Lanes.OWN + Lanes.SHARED) * Lanes.WORDS);
     this.lane = new BigInt64Array(control, Lanes.OFFSET + lane * Lanes.WORDS * 8, Lanes.WORDS);
@@ -53,8 +53,9 @@ export class Counters {
   }
 
   sum(counter: Counter | Tally): bigint {
+    const end = lanesInUse(this.control) * Lanes.WORDS;
     let total = 0n;
-    for (let at: number = counter; at < this.all.length; at += Lanes.WORDS) total += Atomics.load(this.all, at);
+    for (let at: number = counter; at < end; at += Lanes.WORDS) total += Atomics.load(this.all, at);
     return total;
   }
 }

@@ -11,7 +11,7 @@ import { type Decision, decision } from './decision.js';
 import { Refusal } from './keys.js';
 import { Denial } from './waiting/denial.js';
 
-/** The work of the verbs under one limit: the limiter's own, or a plan. It checks no argument, and only `count` counts. */
+/** The work of the verbs under one limit: the limiter's own, or a plan. It checks no argument, and only `count` counts calls. */
 export class Gate {
   readonly name: string;
   private readonly terms: Terms | undefined;
@@ -40,6 +40,10 @@ export class Gate {
     const { counters } = this.core;
     counters.count(allowed ? Counter.ALLOWED : Counter.DENIED);
     if (allowed && wasDelayed) counters.count(Counter.DELAYED);
+  }
+
+  countWaiters(change: number): void {
+    this.core.rollCall.answer(change);
   }
 
   /** For the key that the lookup last selected. Returns how many tokens it took, or a `Refusal`. */

@@ -126,7 +126,7 @@ export class Limiter {
       const { signal, timeoutMs } = parseWait(options);
       if (!hasLine(this.core, key) && this.admitNow(key, cost)) return GRANTED;
       const waiter = new Waiter(signal, this.gate);
-      waiter.seat = claim(this.gate, key, cost, timeoutMs, waiter);
+      waiter.sit(claim(this.gate, key, cost, timeoutMs, waiter));
       return waiter.promise;
     } catch (error) {
       return Promise.reject(error);

@@ -51,6 +51,15 @@ export class Attempt implements Scorer {
     else this.furthest.source.count(false, false);
   }
 
+  /** Once on each limit. The demands of one are next to each other. */
+  countWaiters(change: number): void {
+    let lastId = '';
+    for (const { id, source } of this.demands) {
+      if (id !== lastId) source.countWaiters(change);
+      lastId = id;
+    }
+  }
+
   run(turn: Turn): void {
     const { demands } = this;
     this.turn = turn;

@@ -3,6 +3,7 @@ import type { Key } from '../arguments.js';
 import { type Booking, Due, NOISE_US, Under, within } from '../cursor.js';
 import type { Gate } from '../gate.js';
 import { Denial } from './denial.js';
+import { ANSWER_EVERY_MS } from './roll-call.js';
 
 /** A thread can sleep on one word only, so it looks at a manual clock this often. */
 const MANUAL_POLL_MS = 1;
@@ -17,7 +18,9 @@ function sleepOn(gate: Gate, key: Key, booking: Booking, deadlineUs: number): De
     const dueMs = cursor.dueMs(booking, cost, cost, booking.dueUs);
     if (dueMs === 0) return undefined;
     if (dueMs > 0 && lastReadingUs() + dueMs * 1000 <= deadlineUs + NOISE_US) {
-      signals.sleepSync(tone, clock.exact ? MANUAL_POLL_MS : dueMs);
+      signals.sleepSync(tone, clock.exact ? MANUAL_POLL_MS : Math.min(dueMs, ANSWER_EVERY_MS));
+      // No timer runs on this thread to do it.
+      gate.countWaiters(0);
       continue;
     }
     const denial = dueMs > 0 ? Denial.tooLate(gate.name, dueMs) : Denial.impossible(gate.name, cost, cursor.limit);
@@ -33,8 +36,13 @@ export function block(gate: Gate, key: Key, cost: number, timeoutMs: number): De
   let booked = gate.book(key, cost, { timeoutMs });
   const deadlineUs = lastReadingUs() + timeoutMs * 1000;
   while (booked !== undefined && !(booked instanceof Denial)) {
-    const outcome = sleepOn(gate, key, booked, deadlineUs);
-    if (outcome !== Due.VOID) return outcome;
+    gate.countWaiters(1);
+    try {
+      const outcome = sleepOn(gate, key, booked, deadlineUs);
+      if (outcome !== Due.VOID) return outcome;
+    } finally {
+      gate.countWaiters(-1);
+    }
     booked = gate.book(key, cost, within(deadlineUs));
   }
   return booked;

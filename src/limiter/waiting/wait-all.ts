@@ -24,7 +24,7 @@ export function waitAll(entries: readonly Entry[], options?: WaitOptions): Promi
     const attempt = new Attempt(demands.sort(byLimitAndKey));
     const waiter = new Waiter(signal, attempt);
     const costs = demands.map(({ cost }) => cost);
-    waiter.seat = turnstileOfCall(demands, core).join(waiter, costs, timeoutMs, (turn) => attempt.run(turn));
+    waiter.sit(turnstileOfCall(demands, core).join(waiter, costs, timeoutMs, (turn) => attempt.run(turn)));
     return waiter.promise;
   } catch (error) {
     return Promise.reject(error);

@@ -28,8 +28,9 @@ export interface Seat {
   leave(): void;
 }
 
-/** Counts the end of a wait. */
+/** Counts a wait while it lasts, and how it ends. */
 export interface Scorer {
+  countWaiters(change: number): void;
   count(allowed: boolean, wasDelayed: boolean): void;
 }
 
@@ -66,7 +67,8 @@ const audiences = new WeakMap<AbortSignal, Audience>();
 export class Waiter implements Claimant {
   readonly promise: Promise<void>;
   /** Unset for a call that is answered as it is made. */
-  seat: Seat | undefined = undefined;
+  private seat: Seat | undefined = undefined;
+  private isOver = false;
   private resolve!: () => void;
   private reject!: (reason: unknown) => void;
 
@@ -82,6 +84,13 @@ export class Waiter implements Claimant {
     if (!audiences.has(signal))
       audiences.set(signal, { waiters: new Set(), listener: addAbortListener(signal, () => Waiter.abortAll(signal)) });
     audiences.get(signal)!.waiters.add(this);
+  }
+
+  /** With the seat that it was given, unless it was answered meanwhile. */
+  sit(seat: Seat | undefined): void {
+    if (this.isOver || seat === undefined) return;
+    this.seat = seat;
+    this.scorer.countWaiters(1);
   }
 
   grant(): void {
@@ -102,7 +111,9 @@ export class Waiter implements Claimant {
 
   private end(): void {
     const audience = this.signal && audiences.get(this.signal);
+    if (this.seat !== undefined) this.scorer.countWaiters(-1);
     this.seat = undefined;
+    this.isOver = true;
     if (!audience?.waiters.delete(this) || audience.waiters.size > 0) return;
     audience.listener[Symbol.dispose]();
     audiences.delete(this.signal!);
