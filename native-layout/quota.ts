@@ -1,4 +1,4 @@
-// A quota's buffer: the magic number, version, seed and counter lanes of a control buffer, then the table of leases.
+// A quota's buffer: the magic number, version, seed, roll and lanes of a control buffer, then the table of leases.
 
 export const enum QuotaFormat {
   /** "twqu" in ASCII. */
@@ -19,6 +19,17 @@ export const enum PolicyPage {
 }
 
 export const SOURCES = ['code', 'file', 'override'] as const;
+
+/** Indexes of 64-bit totals, which change about once for each lease. Any thread adds to them. */
+export const enum LeaseTotal {
+  OFFSET = 1600,
+  WORDS = 3,
+  /** Answers that brought stock, and its tokens. */
+  GRANTS = 0,
+  LEASED = 1,
+  /** Tokens that left the stock unspent. */
+  DROPPED = 2,
+}
 
 export const enum LeaseTable {
   /** One 32-bit tag for each entry: the low half of its key's hash with the lowest bit set, or 0. */
@@ -70,18 +81,66 @@ export const enum Page {
   RESTOCK_AT = 16,
 }
 
+/** One bit for each entry, which the reconciler sets while the entry may have stock. */
+export const enum Stocked {
+  OFFSET = LeaseTable.ENTRIES_OFFSET + 8 * LeaseTable.ENTRIES * Entry.WORDS,
+  WORDS = LeaseTable.ENTRIES / 32,
+}
+
+/** The common bucket as this node last saw it: two pages of doubles, which a revision picks as it does the policy's. */
+export const enum SightingPage {
+  /** 32-bit index. 0 until the bucket has been seen. */
+  REVISION = 32,
+  /** 64-bit index of a double: when the policy came into force, by the holder's clock. */
+  POLICY_SINCE = 17,
+  OFFSET = Stocked.OFFSET + 4 * Stocked.WORDS,
+  /** One instant, by the holder's clock and by this node's. */
+  AT = 0,
+  SEEN_AT = 1,
+  USED = 2,
+  PART = 3,
+  BLOCKED = 4,
+  /** The terms that it was on, and 1 if they are a plan's. */
+  TOP = 5,
+  BOTTOM = 6,
+  BURST = 7,
+  IS_PLAN = 8,
+  /** How many doubles follow. They are a window's entries, each a time and a count. */
+  LENGTH = 9,
+  ENTRIES = 10,
+  /** Room for a log that is full of both bookings and charges. */
+  MOST_LENGTH = 2 * 2500,
+  WORDS = ENTRIES + MOST_LENGTH,
+}
+
 export const enum QuotaBuffer {
-  BYTES = LeaseTable.ENTRIES_OFFSET + 8 * LeaseTable.ENTRIES * Entry.WORDS,
+  BYTES = SightingPage.OFFSET + 2 * 8 * SightingPage.WORDS,
+}
+
+/** The upper bounds of the classes in which calls to the holder are counted. One more class takes the rest. */
+export const LATENCY_BOUNDS_MS: readonly number[] = [0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000];
+
+/** Indexes of the 64-bit totals of a node's calls to the holder, which only its reconciler adds to. */
+export const enum CallTotal {
+  OFFSET = 64,
+  FAILED = 0,
+  /** These are of the calls that were answered: the sum of their times, then a count for each class. */
+  LATENCY_NS = 1,
+  CLASSES = 2,
+  WORDS = CLASSES + 13,
 }
 
 /** Indexes of the 32-bit words that all quotas of a fleet share. */
 export const enum FleetBuffer {
-  BYTES = 12,
+  BYTES = CallTotal.OFFSET + 8 * CallTotal.WORDS,
   CLOSED = 0,
   /** Requests that other threads have posted and the reconciler has not read. */
   BACKLOG = 1,
   /** 1 for the node's first reconciler, and 1 more for each that replaces one whose thread died. */
   RECONCILER = 2,
+  /** 1 during an outage, and 1 while any of the node's breakers is not closed. */
+  OUTAGE = 3,
+  BREAKER_OPEN = 4,
 }
 
 /** One 32-bit word for each thread that posts to the reconciler: which reconciler listens on its channel, or 0. */

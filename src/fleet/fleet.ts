@@ -90,7 +90,7 @@ export class Fleet extends EventEmitter<FleetEvents> {
 /** Joins a fleet. It rejects for wrong settings, but not for a Redis that cannot be reached yet. */
 export async function connect(options: ConnectOptions): Promise<Fleet> {
   const settings = parseConnect(options);
-  const node = allocateNode(settings.clock);
+  const node = allocateNode(settings.clock, settings.prefix);
   // A worker that only attaches never loads the reconciler or its libraries.
   const { start } = settings.thread
     ? await import('./reconciler/own-thread.js')

@@ -11,6 +11,8 @@ import { SharedPolicy } from './policy.js';
 export interface NodeHandle {
   /** Names the node in the fleet, and the channel to its reconciler. */
   readonly id: string;
+  /** That of the fleet's keys, by which metrics name it. */
+  readonly prefix: string;
   readonly state: SharedArrayBuffer;
   readonly clock: ClockHandle;
 }
@@ -23,8 +25,8 @@ export interface QuotaHandle extends QuotaSettings {
   readonly plan: Limit | undefined;
 }
 
-export function allocateNode(clock: ClockHandle): NodeHandle {
-  return { id: randomUUID(), state: new SharedArrayBuffer(FleetBuffer.BYTES), clock };
+export function allocateNode(clock: ClockHandle, prefix: string): NodeHandle {
+  return { id: randomUUID(), prefix, state: new SharedArrayBuffer(FleetBuffer.BYTES), clock };
 }
 
 export function allocateQuota(node: NodeHandle, settings: QuotaSettings): QuotaHandle {

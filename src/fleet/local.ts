@@ -11,6 +11,8 @@ import { Leases, Miss } from './lease/leases.js';
 /** The decisions of `take` that one thread can make from shared memory, with no trip. Each is counted. */
 export class LocalDecisions {
   readonly leases: Leases;
+  /** Whether the last refusal rested on this node's stock alone, and not on a reading of the global bucket. */
+  wasShort = false;
   private readonly name: string;
 
   constructor(
@@ -53,9 +55,11 @@ export class LocalDecisions {
 
   /** A refusal that the open entry justifies. */
   private knownRefusal(cost: number, terms: Terms): Decision | undefined {
-    const made = this.isShortOf(cost) ? this.shortage(cost, terms) : this.cachedRefusal(cost, terms);
+    this.wasShort = this.isShortOf(cost);
+    const made = this.wasShort ? this.shortage(cost, terms) : this.cachedRefusal(cost, terms);
     if (made === undefined || !this.leases.isIntact()) return undefined;
     this.counters.count(Counter.DENIED);
+    if (this.wasShort) this.counters.count(Counter.OUT_OF_STOCK);
     return made;
   }
 

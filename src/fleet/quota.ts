@@ -1,5 +1,5 @@
 import { Counter } from '../../native-layout/control.js';
-import type { Algorithm, Limit } from '../algorithms/limit.js';
+import { type Algorithm, isImpossible, type Limit } from '../algorithms/limit.js';
 import { type Terms, toTerms } from '../algorithms/usage.js';
 import { type Duration, durationMs } from '../clock/duration.js';
 import { show, withCode } from '../errors.js';
@@ -187,7 +187,9 @@ export class Quota {
     const largest = largestStock(terms, handle.leaseMs);
     // An operator's override must not make the application throw.
     if (largest === 0 && largestStock(plan ?? this.parts.declared, handle.leaseMs) === 0) throw this.cannotLease();
-    if (largest === 0 || cost > terms.burst) return;
+    if (isImpossible(terms.burst, cost)) return;
+    this.counters.count(Counter.OUT_OF_STOCK);
+    if (largest === 0) return;
     if (miss === Miss.NO_ENTRY) {
       requests.stockFirst(key, cost, plan);
       return;

@@ -15,6 +15,8 @@ import { Requests } from './requests.js';
 /** Requests that count nothing, and remember which decisions were the global bucket's, and when. */
 export class QuietRequests extends Requests {
   readonly decidedAtUs = new WeakMap<Decision, number>();
+  /** Refusals that rested on this node's stock alone. */
+  readonly shortages = new WeakSet<Decision>();
 
   constructor(handle: QuotaHandle, policy: SharedPolicy) {
     super(handle, policy, { count() {} });
@@ -51,7 +53,10 @@ export class Teller {
 
   /** Undefined if it needs a trip. */
   takeLocally(key: Key, cost: number): Decision | undefined {
-    return this.requests.local.take(key, cost, this.terms, this.plan);
+    const { local, shortages } = this.requests;
+    const made = local.take(key, cost, this.terms, this.plan);
+    if (made?.allowed === false && local.wasShort) shortages.add(made);
+    return made;
   }
 
   async take(key: Key, cost: number): Promise<Decision> {
@@ -101,6 +106,7 @@ export class Teller {
     if (made === undefined) return;
     if (made.degraded) counters.count(Counter.DEGRADED);
     else if (this.requests.decidedAtUs.has(made)) counters.count(Counter.WAITED);
+    if (!allowed && this.requests.shortages.has(made)) counters.count(Counter.OUT_OF_STOCK);
     if (made.reason === 'capacity') counters.count(Counter.NO_ROOM);
   }
 }

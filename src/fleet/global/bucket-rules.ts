@@ -1,8 +1,8 @@
 import { elapse, grant, refill, usUntil } from '../../algorithms/usage.js';
 import { type Order, type Receipt, Status, Verb } from './protocol.js';
-import { type Account, keepsLimit, newAccount, type Rules } from './rules.js';
+import { type Account, keepsLimit, newAccount, type Rules, type Visit } from './rules.js';
 
-function broughtForward(stored: Account | undefined, order: Order, nowUs: number): Account {
+function broughtForward(stored: Account | undefined, order: Visit, nowUs: number): Account {
   if (stored === undefined) return newAccount(order, nowUs);
   const { terms, isPlan } =
     keepsLimit(stored, order) && usUntil(stored, 0, stored.terms) > nowUs - stored.atUs ? stored : order;

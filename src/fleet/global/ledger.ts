@@ -10,7 +10,7 @@ const SWEEP = 2;
 const SEARCH = 64;
 const SWEEP_EACH_BEAT = 2000;
 
-function rulesOf({ algorithm }: Terms): Rules {
+export function rulesOf({ algorithm }: Terms): Rules {
   return isWindow(algorithm) ? WINDOW_RULES : BUCKET_RULES;
 }
 

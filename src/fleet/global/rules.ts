@@ -10,20 +10,23 @@ export interface Account extends Reading {
   wasFullUs: number;
 }
 
+/** All that bringing an account forward needs of an order. */
+export type Visit = Pick<Order, 'verb' | 'terms' | 'isPlan' | 'sinceUs'>;
+
 /** What orders do to the accounts of one kind of algorithm. They give the answers that the script gives in Redis. */
 export interface Rules {
   /** A copy, as of now and under the terms that the order leaves it on. */
-  broughtForward(stored: Account | undefined, order: Order, nowUs: number): Account;
+  broughtForward(stored: Account | undefined, order: Visit, nowUs: number): Account;
   apply(account: Account, order: Order): Receipt;
   /** From its `atUs`, until it is not blocked and at most `used` tokens are in use. */
   usUntil(account: Account, used: number): number;
 }
 
-export function newAccount({ terms, isPlan }: Order, nowUs: number): Account {
+export function newAccount({ terms, isPlan }: Visit, nowUs: number): Account {
   return { used: 0, part: 0, blockedUs: 0, atUs: nowUs, terms, isPlan, wasFullUs: nowUs, entries: undefined };
 }
 
 /** Whoever blocks a key, or settles up with it through the quota itself, may not know its plan. */
-export function keepsLimit(stored: Account, { verb, isPlan }: Order): boolean {
+export function keepsLimit(stored: Account, { verb, isPlan }: Visit): boolean {
   return verb === Verb.BLOCK || (verb >= Verb.REFUND && stored.isPlan && !isPlan);
 }

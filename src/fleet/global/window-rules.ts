@@ -2,7 +2,7 @@ import type { WindowAlgorithm } from '../../algorithms/limit.js';
 import { LONGEST_LOG, Tally } from '../../algorithms/tally.js';
 import { grant, type Terms } from '../../algorithms/usage.js';
 import { type Order, type Reading, type Receipt, Status, Verb } from './protocol.js';
-import { type Account, keepsLimit, newAccount, type Rules } from './rules.js';
+import { type Account, keepsLimit, newAccount, type Rules, type Visit } from './rules.js';
 
 /** Bookings fill a window to this size. Charges may add a whole log to it. */
 export const MOST_ENTRIES = LONGEST_LOG + 500;
@@ -27,7 +27,7 @@ function settle(window: Account, tally: Tally): void {
   window.used = Math.max(tally.used(), tally.isQueued ? window.terms.burst + 1 : 0);
 }
 
-function broughtForward(stored: Account | undefined, order: Order, exactUs: number): Account {
+function broughtForward(stored: Account | undefined, order: Visit, exactUs: number): Account {
   const nowUs = Math.floor(exactUs);
   const window = newAccount(order, nowUs);
   window.entries = [];

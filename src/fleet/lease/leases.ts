@@ -1,4 +1,4 @@
-import { Entry, LeaseTable, Page } from '../../../native-layout/quota.js';
+import { Entry, LeaseTable, LeaseTotal, Page } from '../../../native-layout/quota.js';
 import { Half, Word } from '../../../native-layout/table.js';
 import { elapse, type Terms, type Usage } from '../../algorithms/usage.js';
 import { ClockReader, lastReadingUs } from '../../clock/reader.js';
@@ -40,6 +40,7 @@ export class Leases {
   /** A hot key comes again and again, and comparing it costs a third of hashing it. */
   private lastKey = '';
   private readonly lastHash = new Int32Array(2);
+  private readonly totals: BigInt64Array;
 
   constructor({ memory, node }: QuotaHandle) {
     this.clock = new ClockReader(node.clock);
@@ -48,6 +49,7 @@ export class Leases {
     this.tags = new Int32Array(memory, LeaseTable.DIRECTORY_OFFSET, LeaseTable.ENTRIES);
     this.words = new BigInt64Array(memory, LeaseTable.ENTRIES_OFFSET);
     this.fields = new Float64Array(memory, LeaseTable.ENTRIES_OFFSET);
+    this.totals = new BigInt64Array(memory, LeaseTotal.OFFSET, LeaseTotal.WORDS);
   }
 
   select(key: Key): void {
@@ -133,7 +135,7 @@ export class Leases {
       const next = BigInt.asIntN(64, word - BigInt((count - left) | 0));
       // The serial is in the word, so this succeeds only if the page that was read is still in force.
       if (Atomics.compareExchange(this.words, this.entry + Entry.STOCK, word, next) !== word) continue;
-      if (stock < count) this.noteMissed(stock - count);
+      if (stock < count) this.noteExpired(count - stock);
       return left;
     }
     return Miss.NO_ENTRY;
@@ -173,6 +175,20 @@ export class Leases {
   arm(lowWater: number, askAtUs: number): void {
     this.fields[this.entry + Entry.LOW_WATER] = lowWater;
     this.fields[this.entry + Entry.ASK_AT] = askAtUs;
+  }
+
+  total(total: LeaseTotal): number {
+    return Number(Atomics.load(this.totals, total));
+  }
+
+  protected addTo(total: LeaseTotal, amount: number): void {
+    if (amount > 0) Atomics.add(this.totals, total, BigInt(amount));
+  }
+
+  /** Only for the thread whose CAS took them out of the count, so that each token is counted once. */
+  private noteExpired(tokens: number): void {
+    this.noteMissed(-tokens);
+    this.addTo(LeaseTotal.DROPPED, tokens);
   }
 
   private hashAnew(key: string): void {

@@ -1,7 +1,7 @@
-import { Entry, LeaseTable, Page } from '../../../native-layout/quota.js';
+import { Entry, LeaseTable, LeaseTotal, Page } from '../../../native-layout/quota.js';
 import { type Terms, type Usage, usUntil } from '../../algorithms/usage.js';
 import { seenWord } from '../../table/scratch.js';
-import { Leases } from './leases.js';
+import { Inventory } from './inventory.js';
 
 const seen = seenWord;
 
@@ -19,7 +19,7 @@ export interface Delivery {
 }
 
 /** The reconciler's access to the leases: the only one that fills, clears and replaces entries. */
-export class Shelf extends Leases {
+export class Shelf extends Inventory {
   /** For each entry, until when it is worth keeping. */
   private readonly wantedUntilUs = new Float64Array(LeaseTable.ENTRIES);
 
@@ -73,6 +73,15 @@ export class Shelf extends Leases {
     });
   }
 
+  /** Drops the stock that has all expired, which on a key that has gone quiet nobody else would. */
+  dropExpired(onDrop: (way: number, tokens: number) => void): void {
+    const nowUs = this.clock.nowUs();
+    this.openEachStocked((way) => {
+      const count = this.count();
+      if (this.stockAt(nowUs) === 0 && this.recount(0n, 0, 0)) onDrop(way, count);
+    });
+  }
+
   /** Returns the count of tokens that the delivery met, expired ones included. */
   deliver(terms: Terms, usage: Usage, delivery: Delivery): number {
     const { fields, nowUs } = this;
@@ -90,6 +99,8 @@ export class Shelf extends Leases {
     fields[page + Page.RESTOCK_AT] = delivery.restockAtUs;
     fields[page + Page.LARGEST] = delivery.largest;
     this.keepUntil(Math.max(stock > 0 ? expiresUs : 0, delivery.shortUntilUs, nowUs));
+    this.addTo(LeaseTotal.GRANTS, Math.sign(stock));
+    this.addTo(LeaseTotal.LEASED, stock);
     for (;;) {
       this.open(this.way());
       const count = this.count();
@@ -101,7 +112,7 @@ export class Shelf extends Leases {
         fields[page + Page.NEWER_UNTIL] = expiresUs;
         fields[page + Page.NEWER] = stock;
       }
-      if (this.publish(Math.min(kept + stock, Entry.MAX_STOCK))) return count;
+      if (this.publish(Math.min(kept + stock, Entry.MAX_STOCK), stock)) return count;
     }
   }
 
@@ -125,12 +136,21 @@ export class Shelf extends Leases {
   }
 
   /** Puts the spare page in force with this count, and opens it. False if a thread has spent since the entry was opened. */
-  private publish(count: number): boolean {
+  private publish(count: number, delivered = 0): boolean {
+    if (!this.recount(1n, count, delivered)) return false;
+    this.page = this.sparePage();
+    return true;
+  }
+
+  /** Swaps the stock word. Of the tokens that were there or are delivered, those beyond `count` are dropped. */
+  private recount(serials: bigint, count: number, delivered: number): boolean {
     const word = seen[0]!;
-    const next = BigInt.asIntN(64, word + (1n << 32n) + BigInt((count - this.count()) | 0));
+    const before = this.count();
+    const next = BigInt.asIntN(64, word + (serials << 32n) + BigInt((count - before) | 0));
     if (Atomics.compareExchange(this.words, this.entry + Entry.STOCK, word, next) !== word) return false;
     seen[0] = next;
-    this.page = this.sparePage();
+    this.markStocked(this.way(), count > 0);
+    this.addTo(LeaseTotal.DROPPED, before + delivered - count);
     return true;
   }
 }

@@ -150,6 +150,15 @@ export class Stocker {
     if (demand !== undefined) demand.isAsking = false;
   }
 
+  /** For each heartbeat. */
+  sweep(): void {
+    this.shelf.dropExpired((way, tokens) => {
+      // Or they would pass for demand.
+      const demand = this.demands.get(way);
+      if (demand !== undefined) demand.count -= tokens;
+    });
+  }
+
   close(): void {
     this.shelf.forgetAll();
   }

@@ -36,6 +36,8 @@ export interface Wiring {
   readonly deadlines: Deadlines;
   readonly loop: Loop;
   nowUs(): number;
+  /** For a call that was sent at this time of the loop. */
+  onAnswer(sentMs: number): void;
   onFailure(error: Error): void;
 }
 
@@ -70,6 +72,11 @@ export class Circuit {
     return this.inFlight === 0 && this.waiting.size === 0 && this.gathered.length === 0;
   }
 
+  /** Also while a probe tests it. */
+  get isOpen(): boolean {
+    return this.breaker.state !== CircuitState.Closed;
+  }
+
   private get hasRoom(): boolean {
     return this.inFlight * this.weight < Math.min(ORDERS_IN_FLIGHT, ORDERS_PER_MS * this.timeoutMs);
   }
@@ -93,7 +100,7 @@ export class Circuit {
     const batch: Batch = { jobs: this.gathered, deadline: undefined };
     this.gathered = [];
     this.gatheredWeight = 0;
-    if (this.hasRoom || this.breaker.state !== CircuitState.Closed) {
+    if (this.hasRoom || this.isOpen) {
       this.send(batch);
       return;
     }
@@ -121,7 +128,7 @@ export class Circuit {
       this.failedOrder = jobs[0]!.order;
       if (isUnanswered()) for (const job of jobs) job.failed(error);
     };
-    if (this.breaker.state !== CircuitState.Closed) {
+    if (this.isOpen) {
       const error = this.error ?? new Error('the circuit breaker is open');
       // Not sooner, or a caller in a loop would keep the heartbeat from ever ending the outage.
       wiring.loop.soon(() => fail(error));
@@ -140,17 +147,18 @@ export class Circuit {
   private async call(orders: readonly Order[], keepsAlive: boolean): Promise<Receipt[]> {
     const { wiring, timeoutMs, breaker } = this;
     const weight = orders.reduce((sum, order) => sum + weightOf(order), 0);
+    const sentMs = wiring.loop.nowMs();
     this.inFlight += weight;
     try {
       const receipts = await breaker.execute(() =>
         wiring.deadlines.race(wiring.buckets.exchange(orders, timeoutMs), timeoutMs, keepsAlive),
       );
-      if (this.breaker.state === CircuitState.Closed) this.error = undefined;
+      if (!this.isOpen) this.error = undefined;
+      wiring.onAnswer(sentMs);
       return receipts;
     } catch (error) {
       this.error = error as Error;
-      const isOpen = this.breaker.state !== CircuitState.Closed;
-      this.probeAtMs = isOpen ? wiring.loop.nowMs() + wiring.breaker.retryAfterMs : 0;
+      this.probeAtMs = this.isOpen ? wiring.loop.nowMs() + wiring.breaker.retryAfterMs : 0;
       wiring.onFailure(this.error);
       throw error;
     } finally {

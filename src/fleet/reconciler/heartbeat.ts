@@ -66,11 +66,13 @@ export class Heartbeat {
   }
 
   private async beat(beat: Beat, keepsAlive: boolean): Promise<void> {
-    const { buckets, deadlines } = this.wiring;
+    const { buckets, deadlines, loop } = this.wiring;
+    const sentMs = loop.nowMs();
     this.inFlight++;
     try {
       this.adopt(await deadlines.race(buckets.beat(beat), BEAT_TIMEOUT_MS, keepsAlive), beat);
       this.error = undefined;
+      this.wiring.onAnswer(sentMs);
     } catch (error) {
       this.error = error as Error;
       for (const steward of this.stewards.values()) steward.doubtCount();

@@ -1,8 +1,10 @@
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
+import { FleetBuffer } from '../../../native-layout/quota.js';
 import { postToLobby } from '../channel.js';
 import type { Host } from '../fleet.js';
 import type { NodeHandle, QuotaHandle } from '../handle.js';
+import { Health } from '../health.js';
 import { systemLoop } from '../loop.js';
 import type { Notice } from '../messages.js';
 import type { FleetSettings } from '../options.js';
@@ -52,6 +54,7 @@ class ReconcilerThread implements Host {
         const hadStarted = this.worker === worker;
         this.worker = undefined;
         if (this.isClosed || (isFirst && !hadStarted)) return;
+        new Health(this.data.node).set(FleetBuffer.OUTAGE, true);
         if (hadStarted) this.notify({ event: 'outage', cause });
         systemLoop.after(RESTART_MS, () => this.isClosed || this.spawn(false)).unref();
       });

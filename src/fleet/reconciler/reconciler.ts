@@ -1,7 +1,9 @@
+import { FleetBuffer } from '../../../native-layout/quota.js';
 import { ClockReader } from '../../clock/reader.js';
 import { Deadlines } from '../deadlines.js';
 import type { GlobalBuckets } from '../global/protocol.js';
 import type { NodeHandle, QuotaHandle } from '../handle.js';
+import { Health } from '../health.js';
 import { type Loop, pause } from '../loop.js';
 import { BEAT_TIMEOUT_MS, bareAnswer, type Line, type Notice, Outcome, type Ticket, Want } from '../messages.js';
 import type { FleetSettings } from '../options.js';
@@ -22,6 +24,7 @@ export class Reconciler implements Line {
   private readonly circuits = new Map<number, Map<string, Circuit>>();
   private readonly wiring: Wiring;
   private readonly heartbeat: Heartbeat;
+  private readonly health: Health;
   private state: 'starting' | 'running' | 'closed' = 'starting';
   private isOut = false;
   private failedSinceBeat = false;
@@ -36,12 +39,14 @@ export class Reconciler implements Line {
     private readonly notify: (notice: Notice) => void,
   ) {
     const clock = new ClockReader(node.clock);
+    this.health = new Health(node);
     this.wiring = {
       buckets,
       loop,
       breaker: settings.breaker,
       deadlines: new Deadlines(loop),
       nowUs: () => clock.nowUs(),
+      onAnswer: (sentMs) => this.health.noteAnswer(loop.nowMs() - sentMs),
       onFailure: (error) => this.noteFailure(error),
     };
     this.heartbeat = new Heartbeat(this.wiring, this.stewards, (name, policy) =>
@@ -146,8 +151,17 @@ export class Reconciler implements Line {
   private noteFailure({ message }: Error): void {
     if (this.state !== 'running') return;
     this.failedSinceBeat = true;
+    this.health.noteFailure();
+    this.showHealth(true);
     if (!this.isOut) this.notify({ event: 'outage', cause: message });
     this.isOut = true;
+  }
+
+  /** Before the notice, so that whoever hears it finds the same in shared memory. */
+  private showHealth(isOut: boolean): void {
+    const isOpen = this.allCircuits().some((circuit) => circuit.isOpen);
+    this.health.set(FleetBuffer.OUTAGE, isOut);
+    this.health.set(FleetBuffer.BREAKER_OPEN, isOpen);
   }
 
   private scheduleBeat(): void {
@@ -158,7 +172,9 @@ export class Reconciler implements Line {
     if (this.state === 'closed') return;
     this.scheduleBeat();
     const circuits = this.allCircuits();
-    if (this.failedSinceBeat || [this.heartbeat, ...circuits].some(({ error }) => error !== undefined)) {
+    const isFailing = this.failedSinceBeat || [this.heartbeat, ...circuits].some(({ error }) => error !== undefined);
+    this.showHealth(isFailing);
+    if (isFailing) {
       this.buckets.mend?.(Math.max(BEAT_TIMEOUT_MS, ...this.circuits.keys()));
     } else if (this.isOut) {
       this.isOut = false;
@@ -167,6 +183,6 @@ export class Reconciler implements Line {
     this.failedSinceBeat = false;
     void this.heartbeat.pulse(false);
     for (const circuit of circuits) circuit.probe();
-    for (const steward of this.stewards.values()) steward.fallback.sweep();
+    for (const steward of this.stewards.values()) steward.sweep();
   }
 }

@@ -21,6 +21,7 @@ import { Stocker } from '../lease/stocker.js';
 import type { Loop } from '../loop.js';
 import { type Answer, bareAnswer, Outcome, type Ticket, Want } from '../messages.js';
 import { type Policy, SharedPolicy } from '../policy.js';
+import { Sighting } from '../sighting.js';
 import type { Job } from './circuit.js';
 import { Fallback } from './fallback.js';
 
@@ -51,6 +52,7 @@ export class Steward {
   readonly stocker: Stocker;
   readonly fallback: Fallback;
   readonly policy: SharedPolicy;
+  readonly sighting: Sighting;
   /** How many nodes share the quota in an outage. */
   nodes: number;
   private recountMs = FIRST_COUNT_MS;
@@ -70,6 +72,7 @@ export class Steward {
     this.stocker = new Stocker(handle, node.clock.kind !== 'manual' || leaseMs !== undefined, () => loop.random());
     this.fallback = new Fallback(handle, new ClockReader(node.clock));
     this.policy = new SharedPolicy(memory, handle.algorithm);
+    this.sighting = new Sighting(handle);
     this.counters = new Counters(memory);
     this.nodes = nodes;
   }
@@ -111,6 +114,7 @@ export class Steward {
   /** Adopts what the fleet has stored for this quota. Returns the policy if it is a new one. */
   follow(standing: Standing | undefined): Policy | undefined {
     this.sinceUs = standing?.changedUs ?? 0;
+    this.sighting.notePolicy(this.sinceUs);
     const { algorithm } = this.handle;
     const next = usable(standing?.override, algorithm, 'override') ??
       usable(standing?.file, algorithm, 'file') ?? { ...this.handle.limit, source: 'code' };
@@ -128,6 +132,12 @@ export class Steward {
     this.nodes = nodes;
     this.fewerSinceMs = undefined;
     this.recountMs = RECOUNT_MS;
+  }
+
+  /** For each heartbeat. */
+  sweep(): void {
+    this.fallback.sweep();
+    this.stocker.sweep();
   }
 
   /** A heartbeat failed, so the time since the last count shows nothing. */
@@ -160,6 +170,7 @@ class Errand implements Job {
     else {
       steward.stocker.settle(this.ticket.ask, order, receipt, sentUs, this.isRestock);
       steward.fallback.learn(order.bucket, blockedUs);
+      if (this.ticket.ask.key === undefined) steward.sighting.note(order, receipt);
       if (this.isAwaited)
         this.ticket.answer({
           outcome: Outcome.EXACT,
