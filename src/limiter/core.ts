@@ -27,11 +27,14 @@ export class Core {
   /** The same for all who attach to this memory. */
   readonly id: string;
   readonly algorithm: Algorithm;
+  readonly maxKeys: number;
   readonly maxWaiters: number;
   readonly clock: ClockReader;
   readonly store: ScheduleStore;
   readonly counters: Counters;
   readonly signals: Signals;
+  readonly slots: Slots;
+  readonly tenants: Tenants;
   readonly lookup: Lookup;
   readonly room: Room;
   readonly cursor: Cursor;
@@ -42,12 +45,13 @@ export class Core {
   readonly windowWay: Counts | undefined = undefined;
 
   constructor(readonly handle: LimiterHandle) {
-    const { id, levels, evicts, maxWaiters, seed, charter } = readHeader(handle);
+    const { id, levels, evicts, maxKeys, maxWaiters, seed, charter } = readHeader(handle);
     const { control } = handle;
     const heap = new Heap(control);
     const slots = new Slots(handle.table, heap, levels);
     this.id = id;
     this.algorithm = charter.algorithm;
+    this.maxKeys = maxKeys;
     this.maxWaiters = maxWaiters;
     this.clock = new ClockReader(handle.clock);
     this.store = new ScheduleStore(control, heap, this.clock, charter);
@@ -66,6 +70,8 @@ export class Core {
       this.cursor = new BucketCursor(slots, refill, this.signals);
       this.bucketWay = new ShortWay(slots, refill);
     }
+    this.slots = slots;
+    this.tenants = tenants;
     this.lookup = new Lookup(slots, new KeyHasher(seed));
     this.room = new Room(slots, tenants);
     this.keys = new Keys(new Table(slots, this.lookup, this.room), slots, this.cursor, this.counters);

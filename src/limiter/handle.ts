@@ -31,6 +31,7 @@ export interface Header {
   readonly id: string;
   readonly levels: Level[];
   readonly evicts: boolean;
+  readonly maxKeys: number;
   readonly maxWaiters: number;
   readonly seed: Uint8Array;
   readonly charter: Charter;
@@ -124,6 +125,7 @@ export function readHeader(handle: LimiterHandle): Header {
     id: String.fromCharCode(...seedOf(control).subarray(0, 16)),
     levels: planLevels(header[Header32.MAX_KEYS]!),
     evicts: header[Header32.EVICTS] === 1,
+    maxKeys: header[Header32.MAX_KEYS]!,
     maxWaiters: header[Header32.MAX_WAITERS]!,
     seed: seedOf(control),
     charter: readCharter(control, clock),

@@ -1,4 +1,4 @@
-import { Entry, LeaseTable, LeaseTotal, Page } from '../../../native-layout/quota.js';
+import { Entry, LeaseTable, LeaseTotal, Page, Stocked } from '../../../native-layout/quota.js';
 import { type Terms, type Usage, usUntil } from '../../algorithms/usage.js';
 import { seenWord } from '../../table/scratch.js';
 import { Inventory } from './inventory.js';
@@ -76,7 +76,8 @@ export class Shelf extends Inventory {
   /** Drops the stock that has all expired, which on a key that has gone quiet nobody else would. */
   dropExpired(onDrop: (way: number, tokens: number) => void): void {
     const nowUs = this.clock.nowUs();
-    this.openEachStocked((way) => {
+    this.eachStocked(0, Stocked.WORDS, (way) => {
+      this.open(way);
       const count = this.count();
       if (this.stockAt(nowUs) === 0 && this.recount(0n, 0, 0)) onDrop(way, count);
     });
