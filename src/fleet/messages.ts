@@ -12,9 +12,10 @@ export const BEAT_TIMEOUT_MS = 1000;
 /** What a thread may want of the reconciler, besides a `Verb`. The values come after those. */
 export const enum Want {
   OVERRIDE = 7,
-  /** These two get no answer: more stock for `take`, or for `allowLocal`. */
+  /** The rest get no answer: more stock for `take`, or for `allowLocal`, and tokens back to this node's share. */
   STOCK = 8,
   LOCAL_STOCK = 9,
+  SHARE_REFUND = 10,
 }
 
 export interface Ask {

@@ -10,6 +10,7 @@ import { type LimitUpdate, type PlanOptions, parseUpdate } from '../limiter/limi
 import { Views } from '../limiter/views.js';
 import { RollCall } from '../limiter/waiting/roll-call.js';
 import { parseWait, type WaitOptions } from '../limiter/waiting/waiter.js';
+import type { Soon } from '../soon.js';
 import { Verb } from './global/protocol.js';
 import { checkHandle, type QuotaHandle } from './handle.js';
 import { type Leases, Miss } from './lease/leases.js';
@@ -94,11 +95,16 @@ export class Quota {
     try {
       checkKey(key);
       checkTokens('cost', cost);
-      const made = this.local.take(key, cost, this.plan ?? this.shared.terms(), this.plan);
-      return made === undefined ? this.requests.take(key, cost, this.plan) : Promise.resolve(made);
+      return Promise.resolve(this.takeSoon(key, cost));
     } catch (error) {
       return Promise.reject(error);
     }
+  }
+
+  /** @internal */
+  takeSoon(key: Key, cost: number): Soon<Decision> {
+    const { plan } = this;
+    return this.local.take(key, cost, plan ?? this.shared.terms(), plan) ?? this.requests.take(key, cost, plan);
   }
 
   /** Resolves once the tokens are the caller's. The callers of one thread are served in order. */
@@ -120,7 +126,7 @@ export class Quota {
     const terms = this.plan ?? this.shared.terms();
     const left = leases.spend(key, cost, terms);
     if (left < 0) this.noteMiss(key, cost, terms, left);
-    else if (leases.claimAsk(left)) this.requests.restock(Want.LOCAL_STOCK, key, cost, this.plan);
+    else if (leases.claimAsk(left)) this.requests.notify(Want.LOCAL_STOCK, key, cost, this.plan);
     this.counters.count(left >= 0 ? Counter.ALLOWED : Counter.DENIED);
     return left >= 0;
   }
@@ -195,7 +201,7 @@ export class Quota {
       return;
     }
     if (cost <= largest) leases.noteMissed(cost);
-    if (leases.claimAsk(0)) requests.restock(Want.LOCAL_STOCK, key, cost, plan);
+    if (leases.claimAsk(0)) requests.notify(Want.LOCAL_STOCK, key, cost, plan);
   }
 
   private async change(want: Verb, key: Key, amount: number): Promise<void> {

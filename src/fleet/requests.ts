@@ -37,7 +37,7 @@ export class Requests implements Traveller {
     private readonly counters: Pick<Counters, 'count'>,
   ) {
     this.desk = deskOf(handle.node);
-    this.local = new LocalDecisions(handle, counters, (key, cost, plan) => this.restock(Want.STOCK, key, cost, plan));
+    this.local = new LocalDecisions(handle, counters, (key, cost, plan) => this.notify(Want.STOCK, key, cost, plan));
   }
 
   take(key: Key, cost: number, plan: Terms | undefined): Promise<Decision> {
@@ -87,7 +87,8 @@ export class Requests implements Traveller {
     throw withCode('TOKENWELL_UNCONFIRMED', new Error(`${message}: ${answer.cause}`));
   }
 
-  restock(want: Want, key: Key, cost: number, plan: Terms | undefined): void {
+  /** For what gets no answer. */
+  notify(want: Want, key: Key, cost: number, plan: Terms | undefined): void {
     if (!this.desk.isClosed && !this.desk.isFull) this.post(this.ask(want, key, plan, NO_COSTS, cost));
   }
 
@@ -98,7 +99,7 @@ export class Requests implements Traveller {
     if (nowMs - (askedAtMs.get(key) ?? Number.NEGATIVE_INFINITY) < ASK_AGAIN_US / 1000) return;
     if (askedAtMs.size === RECENT_KEYS) askedAtMs.clear();
     askedAtMs.set(key, nowMs);
-    this.restock(Want.LOCAL_STOCK, key, cost, plan);
+    this.notify(Want.LOCAL_STOCK, key, cost, plan);
   }
 
   nowUs(): number {

@@ -1,15 +1,17 @@
 import { sameTerms } from '../algorithms/usage.js';
 import { invalid } from '../errors.js';
+import type { Mark } from '../limiter/cursor.js';
 import type { Decision } from '../limiter/decision.js';
 import { type Demand, type Entry, parseEntries, type Sources, stricter } from '../limiter/entries.js';
 import { Gate } from '../limiter/gate.js';
 import { Limiter } from '../limiter/limiter.js';
+import { allOf, type Soon, then } from '../soon.js';
 import { Quota } from './quota.js';
 import type { Teller } from './teller.js';
 
 type Source = Gate | Teller;
 
-const SOURCES: Sources<Source> = {
+export const SOURCES: Sources<Source> = {
   of(subject, index) {
     if (subject instanceof Limiter) return subject.gate;
     if (subject instanceof Quota) return subject.teller;
@@ -19,21 +21,15 @@ const SOURCES: Sources<Source> = {
   areAlike: (a, b) => (a instanceof Gate ? a.isLike(b as Gate) : sameTerms(a.terms, (b as Teller).terms)),
 };
 
-interface Outcome {
+export interface Outcome {
   readonly demand: Demand<Source>;
   readonly made: Decision;
-}
-
-/** A promise only where there is a trip to wait for: they would cost most of a decision made from stock. */
-type Soon<Value> = Value | Promise<Value>;
-
-function allOf<Value>(values: Soon<Value>[]): Soon<Value[]> {
-  return values.some((value) => value instanceof Promise) ? Promise.all(values) : (values as Value[]);
+  /** For a limiter's take. */
+  readonly mark?: Mark | undefined;
 }
 
 function look(demand: Demand<Source>): Soon<Outcome> {
-  const made = demand.source.peek(demand.key, demand.cost);
-  return made instanceof Promise ? made.then((given) => ({ demand, made: given })) : { demand, made };
+  return then(demand.source.peek(demand.key, demand.cost), (made) => ({ demand, made }));
 }
 
 /** An admission puts the way to undo it on the list. */
@@ -42,14 +38,12 @@ function take(demand: Demand<Source>, undos: (() => void)[]): Soon<Outcome> {
   if (source instanceof Gate) {
     const { made, mark } = source.takeMarked(key, cost);
     if (made.allowed) undos.push(() => source.undo(key, mark, cost));
-    return { demand, made };
+    return { demand, made, mark };
   }
-  const note = (made: Decision): Outcome => {
+  return then(source.take(key, cost), (made) => {
     if (made.allowed) undos.push(() => source.giveBack(key, cost, made));
     return { demand, made };
-  };
-  const local = source.takeLocally(key, cost);
-  return local === undefined ? source.take(key, cost).then(note) : note(local);
+  });
 }
 
 /** A quota that has the tokens in stock is worth no trip. */
@@ -69,7 +63,7 @@ function callsLeft({ made, demand }: Outcome): number {
  * Calls that are made together all see the same tokens when they look. So each takes first from the limit with the fewest
  * calls left, and those that it refuses have charged nothing.
  */
-async function takeInOrder(demands: readonly Demand<Source>[]): Promise<Outcome[]> {
+export async function takeInOrder(demands: readonly Demand<Source>[]): Promise<Outcome[]> {
   const looks = demands.length === 1 ? [] : await allOf(demands.filter(needsLook).map(look));
   if (looks.some(isRefusal)) return looks;
   let tightest = looks[0];
@@ -88,14 +82,23 @@ async function takeInOrder(demands: readonly Demand<Source>[]): Promise<Outcome[
   }
 }
 
+/** One decision for the outcomes of a call, the demand that it is about, and the way to count it. */
+export function conclude(outcomes: readonly Outcome[]): { decision: Decision; demand: Demand<Source>; count(): void } {
+  const ruling = outcomes.reduce((a, b) => (stricter(a.made, b.made) === a.made ? a : b));
+  const { allowed } = ruling.made;
+  const isDegraded = allowed && outcomes.some(({ made }) => made.degraded);
+  return {
+    decision: isDegraded ? { ...ruling.made, degraded: true } : ruling.made,
+    demand: ruling.demand,
+    count() {
+      for (const { demand, made } of allowed ? outcomes : [ruling]) demand.source.count(allowed, false, made);
+    },
+  };
+}
+
 /** The `takeAll` of 'tokenwell', for any mix of limiters and quotas. */
 export async function takeAll(entries: readonly Entry<Limiter | Quota>[]): Promise<Decision> {
-  const demands = parseEntries(entries, SOURCES);
-  const outcomes = await takeInOrder(demands);
-  const ruling = outcomes.map(({ made }) => made).reduce(stricter);
-  for (const { demand, made } of outcomes) {
-    if (ruling.allowed || made === ruling) demand.source.count(ruling.allowed, false, made);
-  }
-  if (ruling.allowed) ruling.degraded = outcomes.some(({ made }) => made.degraded);
-  return ruling;
+  const { decision, count } = conclude(await takeInOrder(parseEntries(entries, SOURCES)));
+  count();
+  return decision;
 }

@@ -4,11 +4,12 @@ import type { Terms } from '../algorithms/usage.js';
 import type { Key } from '../limiter/arguments.js';
 import type { Counters } from '../limiter/counters.js';
 import type { Decision } from '../limiter/decision.js';
+import type { Soon } from '../soon.js';
 import { BucketBooking, type RemoteBooking, WindowBooking } from './bookings.js';
 import { Verb } from './global/protocol.js';
 import { bookingTime } from './global/window-rules.js';
 import type { QuotaHandle } from './handle.js';
-import { type Answer, type Ask, Outcome } from './messages.js';
+import { type Answer, type Ask, Outcome, Want } from './messages.js';
 import type { SharedPolicy } from './policy.js';
 import { Requests } from './requests.js';
 
@@ -59,7 +60,7 @@ export class Teller {
     return made;
   }
 
-  async take(key: Key, cost: number): Promise<Decision> {
+  take(key: Key, cost: number): Soon<Decision> {
     return this.takeLocally(key, cost) ?? this.requests.take(key, cost, this.plan);
   }
 
@@ -96,6 +97,11 @@ export class Teller {
   giveBack(key: Key, cost: number, admission: Decision): void {
     const atUs = this.requests.decidedAtUs.get(admission);
     if (atUs !== undefined && cost > 0) this.requests.giveBack({ key, plan: this.plan }, cost, atUs);
+  }
+
+  /** For a degraded admission, which the global bucket never heard of. */
+  refundShare(key: Key, tokens: number): void {
+    this.requests.notify(Want.SHARE_REFUND, key, tokens, this.plan);
   }
 
   /** With the decision that settled the call, if one did. */

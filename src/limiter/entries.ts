@@ -22,7 +22,7 @@ export interface Sources<Source> {
   areAlike(a: Source, b: Source): boolean;
 }
 
-const MOST_ENTRIES = 100;
+export const MOST_ENTRIES = 100;
 
 /** Entries for the same key of the same limit become one. */
 export function parseEntries<Source>(entries: readonly Entry<unknown>[], sources: Sources<Source>): Demand<Source>[] {

@@ -42,16 +42,15 @@ export function peekEach(demands: readonly Demand<Gate>[]): Ruling {
 
 /**
  * Takes from all or from none, and counts nothing. It looks at all but the first before it takes, so that only a race
- * leaves anything to give back.
+ * leaves anything to give back. After an admission, `marks` has one for each demand.
  */
-export function takeEach(demands: readonly Demand<Gate>[]): Ruling {
+export function takeEach(demands: readonly Demand<Gate>[], marks: Mark[] = []): Ruling {
   for (;;) {
     const look = peekFrom(demands, 1);
     if (look !== undefined && !look.decision.allowed) {
       const again = peekEach(demands);
       if (!again.decision.allowed) return again;
     }
-    const marks: Mark[] = [];
     let ruling: Ruling | undefined;
     for (const demand of demands) {
       const { made, mark } = demand.source.takeMarked(demand.key, demand.cost);
@@ -60,17 +59,21 @@ export function takeEach(demands: readonly Demand<Gate>[]): Ruling {
       marks.push(mark);
     }
     if (ruling!.decision.allowed || marks.length === 0) return ruling!;
-    for (const [i, mark] of marks.entries()) demands[i]!.source.undo(demands[i]!.key, mark, demands[i]!.cost);
+    for (const [i, mark] of marks.splice(0).entries()) demands[i]!.source.undo(demands[i]!.key, mark, demands[i]!.cost);
     // Two new keys may each find room that only one can have.
     if (ruling!.decision.reason === 'capacity') return ruling!;
   }
 }
 
+export function countRuling(demands: readonly Demand<Gate>[], { decision, demand }: Ruling): void {
+  if (decision.allowed) for (const { source } of demands) source.count(true);
+  else demand.source.count(false);
+}
+
 /** One decision for several limits: the longest retry if any refuses, and then nothing is charged; else the fewest remaining. */
 export function takeAll(entries: readonly Entry[]): Decision {
   const demands = parseEntries(entries, GATES);
-  const { decision, demand } = takeEach(demands);
-  if (decision.allowed) for (const { source } of demands) source.count(true);
-  else demand.source.count(false);
-  return decision;
+  const ruling = takeEach(demands);
+  countRuling(demands, ruling);
+  return ruling.decision;
 }

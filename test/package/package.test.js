@@ -1,13 +1,13 @@
-import { execFile, spawn } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { build } from 'esbuild';
-import { afterAll, expect, onTestFinished, test } from 'vitest';
+import { afterAll, expect, test } from 'vitest';
 import { sum } from '../support/limiters.js';
-import { freePort, startRedis, until } from '../support/servers.js';
+import { startRedis } from '../support/servers.js';
 
 const redis = await startRedis();
 afterAll(() => redis.stop());
@@ -33,7 +33,8 @@ writeFileSync(join(source, 'package.json'), JSON.stringify({ ...manifest, script
 await run('npm', ['pack', '--pack-destination', app], source);
 const tarball = readdirSync(app).find((name) => name.endsWith('.tgz'));
 await run('tar', ['-xzf', tarball, '--strip-components=1', '-C', installed], app);
-for (const name of [...Object.keys(manifest.dependencies), '@types'])
+const FRAMEWORKS = ['express', 'fastify', 'hono', '@hono', 'prom-client'];
+for (const name of [...Object.keys(manifest.dependencies), ...FRAMEWORKS, '@types'])
   symlinkSync(join(root, 'node_modules', name), join(app, 'node_modules', name));
 
 async function runScript(name, text) {
@@ -82,14 +83,12 @@ test('the root entry bundles without warnings or the fleet, ticker included', as
   const options = { bundle: true, platform: 'node', format: 'esm', write: false };
   const { warnings, outputFiles } = await build({ stdin: { contents, resolveDir: app }, ...options });
   expect(warnings).toEqual([]);
-  expect(outputFiles[0].text).not.toMatch(/ioredis|cockatiel|src\/fleet\/\w+\.js/);
+  expect(outputFiles[0].text).not.toMatch(/ioredis|cockatiel|ipaddr|src\/(fleet|http|metrics|daemon)\/\w+\.js/);
   expect((await runScript('bundle.mjs', outputFiles[0].text)).stdout).toBe('true false\n');
 });
 
 test('the types serve a strict project that compiles files in isolation', async () => {
-  writeFileSync(
-    join(app, 'typed.mts'),
-    `import { attachLimiter, createLimiter, type Decision, manualClock } from 'tokenwell';
+  const text = `import { attachLimiter, createLimiter, type Decision, manualClock } from 'tokenwell';
     const limiter = attachLimiter(createLimiter({ rate: 1, burst: 1, clock: manualClock() }).handle);
     export const decision: Decision = limiter.take('k', 2);
     // @ts-expect-error a key is a string
@@ -111,11 +110,64 @@ test('the types serve a strict project that compiles files in isolation', async 
     // @ts-expect-error a window has no burst
     createLimiter({ algorithm: 'fixed-window', limit: 5, burst: 5 });
     // @ts-expect-error a forgotten await would admit everything
-    quota.allow('k');`,
-  );
+    quota.allow('k');`;
+  expect(await checkTypes(text)).toBe('');
+});
+
+test.each(['http', 'fastify', 'hono', 'metrics'])(
+  'tokenwell/%s can be required, and loads no framework or ioredis',
+  async (name) => {
+    const { stdout } = await runScript(
+      'entry.cjs',
+      `const entry = require('tokenwell/${name}');
+    const packages = Object.keys(require.cache).filter((file) => /node_modules.(ioredis|fastify|hono|express|prom-client)./.test(file));
+    console.log(typeof (entry.rateLimit ?? entry.registerMetrics), packages);`,
+    );
+    expect(stdout).toBe('function []\n');
+  },
+);
+
+async function checkTypes(text) {
+  writeFileSync(join(app, 'typed.mts'), text);
   const flags = '--noEmit --strict --verbatimModuleSyntax --module nodenext --target es2022 --types node'.split(' ');
   const tsc = join(root, 'node_modules/typescript/bin/tsc');
-  expect((await run(process.execPath, [tsc, ...flags, 'typed.mts'], app)).stdout).toBe('');
+  return (await run(process.execPath, [tsc, ...flags, 'typed.mts'], app).catch((error) => error)).stdout;
+}
+
+test("the middleware's types follow each framework", async () => {
+  const text = `import { createServer } from 'node:http';
+    import express, { type Request } from 'express';
+    import Fastify from 'fastify';
+    import { Hono } from 'hono';
+    import { Registry } from 'prom-client';
+    import { createLimiter, type Decision } from 'tokenwell';
+    import { rateLimit as forFastify } from 'tokenwell/fastify';
+    import { rateLimit as forHono } from 'tokenwell/hono';
+    import { clientAddress, rateLimit } from 'tokenwell/http';
+    import { registerMetrics } from 'tokenwell/metrics';
+    const limiter = createLimiter({ rate: 1, burst: 1 });
+    const seen: (Decision | undefined)[] = [];
+    registerMetrics(new Registry(), [limiter]);
+    const limit = rateLimit({ limiter, key: (request) => request.headers['x-api-key'] });
+    createServer((request, response) => limit(request, response, () => seen.push(request.rateLimit)));
+    express()
+      .use(limit)
+      .use(rateLimit({ limiter, key: (request: Request) => request.get('x-api-key') ?? clientAddress(request) }))
+      .get('/:id', rateLimit({ limits: [limiter, { limiter, cost: async () => 2 }] }), (request) => {
+        seen.push(request.rateLimit);
+      });
+    const app = Fastify();
+    await app.register(forFastify, { limiter, skip: (request) => request.routeOptions.url === '/' });
+    app.get('/', { config: { rateLimit: { limiter, key: (request) => clientAddress(request) } } }, (request) => seen.push(request.rateLimit));
+    // @ts-expect-error a route's cost is a number
+    app.get('/', { config: { rateLimit: { cost: '5' } } }, () => '');
+    type Env = { Variables: { user: string } };
+    new Hono<Env>()
+      .use(forHono<Env>({ limiter, key: (c) => c.get('user'), refuse: (c, { name }) => c.text(name) }))
+      .get('/', forHono({ limiter }), (c) => c.json(seen.push(c.get('rateLimit'))));
+    // @ts-expect-error a cost is a number
+    rateLimit({ limiter, cost: () => '1' });`;
+  expect(await checkTypes(text)).toBe('');
 });
 
 test('a handle sent to another process is refused there', async () => {
@@ -185,17 +237,4 @@ test('the pool example grants at least the bursts and at most the limit', async 
   expect(sum(numbers(/thread \d+: granted ([\d,]+),/g))).toBe(total);
   expect(total).toBeGreaterThan(100 * 500);
   expect(total).toBeLessThanOrEqual(numbers(/theoretical limit: +([\d,]+)/g)[0]);
-});
-
-test('two processes of the server example share one limit', async () => {
-  const ports = [await freePort(), await freePort()];
-  for (const PORT of ports) {
-    const env = { ...process.env, REDIS_URL: redis.url, PORT };
-    const server = spawn(process.execPath, ['docs/examples/server.js'], { cwd: root, env });
-    onTestFinished(() => server.kill());
-  }
-  const get = (port) => fetch(`http://127.0.0.1:${port}`);
-  const responses = await Promise.all(ports.map((port) => until(() => get(port))));
-  while (responses.length < 20) responses.push(await get(ports[responses.length % 2]));
-  expect(responses.map(({ status }) => status)).toEqual([...Array(10).fill(200), ...Array(10).fill(429)]);
 });

@@ -9,8 +9,9 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { Redis } from 'ioredis';
+import { HOST } from './http.js';
 
-export const HOST = '127.0.0.1';
+export { HOST };
 
 const runs = (command) => spawnSync(command, ['--version']).status === 0;
 

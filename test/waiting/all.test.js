@@ -345,3 +345,14 @@ describe('waitAll', () => {
     expect(await all).toHaveLength(20_000);
   });
 });
+
+test('a call that is turned away from behind others counts against the limit that is short', async () => {
+  for (let round = 0; round < 10; round++) {
+    const clock = manualClock();
+    const [short, ample] = [1, 9].map((burst) => createLimiter({ name: `of ${burst}`, rate: 1, burst, clock }));
+    const calls = Promise.allSettled([0, 1, 2].map(() => waitAll([[short], [ample]], { timeout: 1500 })));
+    clock.advance(1000);
+    await calls;
+    expect([short.stats().denied, ample.stats().denied]).toEqual([1, 0]);
+  }
+});

@@ -57,6 +57,10 @@ export class Fallback {
     return bareAnswer(receipt.status === Status.DONE ? Outcome.SHARE : Outcome.NO_SHARE, cause, terms, receipt);
   }
 
+  refund(order: Order, nodes: number): void {
+    this.shares.apply({ ...order, terms: shareOf(order.terms, nodes), sinceUs: 0 }, this.nowUs());
+  }
+
   sweep(): void {
     this.shares.tidy(this.nowUs());
   }

@@ -1,5 +1,6 @@
 import { Counter } from '../../../native-layout/control.js';
 import { type Algorithm, isWindow, type Limit } from '../../algorithms/limit.js';
+import type { Terms } from '../../algorithms/usage.js';
 import { ClockReader } from '../../clock/reader.js';
 import { Counters } from '../../limiter/counters.js';
 import { parseLimit } from '../../limiter/limits.js';
@@ -19,7 +20,7 @@ import type { QuotaHandle } from '../handle.js';
 import { lifeUs, sparedBy } from '../lease/sizing.js';
 import { Stocker } from '../lease/stocker.js';
 import type { Loop } from '../loop.js';
-import { type Answer, bareAnswer, Outcome, type Ticket, Want } from '../messages.js';
+import { type Answer, type Ask, bareAnswer, Outcome, type Ticket, Want } from '../messages.js';
 import { type Policy, SharedPolicy } from '../policy.js';
 import { Sighting } from '../sighting.js';
 import type { Job } from './circuit.js';
@@ -80,26 +81,16 @@ export class Steward {
   /** Undefined if there is nothing to ask for. */
   jobFor(ticket: Ticket): Job | undefined {
     const { ask } = ticket;
+    const terms = ask.plan ?? this.policy.terms();
+    if (ask.want === Want.SHARE_REFUND) {
+      this.fallback.refund(this.orderFor(ask, Verb.REFUND, terms, undefined), this.nodes);
+      return undefined;
+    }
     const isForStock = ask.want >= Want.STOCK;
     const verb = isForStock ? Verb.TAKE : (ask.want as Verb);
-    const terms = ask.plan ?? this.policy.terms();
     const restock = verb === Verb.TAKE ? this.stocker.plan(ask, terms) : undefined;
     if (isForStock && restock === undefined) return undefined;
-    const order: Order = {
-      quota: this.capacity,
-      bucket: bucketName(this.capacity.name, terms.algorithm, ask.key),
-      verb,
-      terms,
-      isPlan: ask.plan !== undefined,
-      sinceUs: ask.plan === undefined ? this.sinceUs : 0,
-      costs: restock?.costs ?? ask.costs,
-      amount: restock?.amount ?? ask.amount,
-      spared: sparedBy(this.nodes),
-      reserve: restock?.reserve ?? 0,
-      coverUs: ask.coverUs,
-      withdrawnAtUs: ask.withdrawnAtUs,
-    };
-    return new Errand(this, ticket, order, !isForStock, restock !== undefined);
+    return new Errand(this, ticket, this.orderFor(ask, verb, terms, restock), !isForStock, restock !== undefined);
   }
 
   describe(): NodeRecord['quotas'][number] {
@@ -143,6 +134,23 @@ export class Steward {
   /** A heartbeat failed, so the time since the last count shows nothing. */
   doubtCount(): void {
     this.fewerSinceMs = undefined;
+  }
+
+  private orderFor(ask: Ask, verb: Verb, terms: Terms, restock: ReturnType<Stocker['plan']>): Order {
+    return {
+      quota: this.capacity,
+      bucket: bucketName(this.capacity.name, terms.algorithm, ask.key),
+      verb,
+      terms,
+      isPlan: ask.plan !== undefined,
+      sinceUs: ask.plan === undefined ? this.sinceUs : 0,
+      costs: restock?.costs ?? ask.costs,
+      amount: restock?.amount ?? ask.amount,
+      spared: sparedBy(this.nodes),
+      reserve: restock?.reserve ?? 0,
+      coverUs: ask.coverUs,
+      withdrawnAtUs: ask.withdrawnAtUs,
+    };
   }
 }
 

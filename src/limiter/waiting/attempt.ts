@@ -46,9 +46,10 @@ export class Attempt implements Scorer {
     this.furthest = demands[0]!;
   }
 
-  count(allowed: boolean, wasDelayed: boolean): void {
+  count(allowed: boolean, wasDelayed: boolean, denial?: Denial): void {
     if (allowed) for (const { source } of this.demands) source.count(true, wasDelayed);
-    else this.furthest.source.count(false, false);
+    // A call that is turned away from behind others has no furthest limit of its own yet.
+    else [this.furthest, ...this.demands].find(({ source }) => source.name === denial?.name)!.source.count(false);
   }
 
   /** Once on each limit. The demands of one are next to each other. */

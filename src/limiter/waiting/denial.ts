@@ -5,7 +5,7 @@ import { type ErrorCode, show, withCode } from '../../errors.js';
 export class Denial {
   private constructor(
     private readonly code: ErrorCode,
-    private readonly name: string,
+    readonly name: string,
     private readonly cause: string,
     private readonly retryAfterMs?: number,
   ) {}

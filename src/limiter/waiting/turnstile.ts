@@ -260,7 +260,10 @@ export class Turnstile {
 
   private watchDeadline(turn: Turn): void {
     if (this.forecast === undefined || turn.deadlineUs === Number.POSITIVE_INFINITY) return;
-    const expire = (): void => turn.deny(Denial.tooLate(this.hurdles[0]!.name, Math.max(1, this.forecast!.delayMs())));
+    const expire = (): void => {
+      const { hurdle, delayMs } = this.forecast!;
+      turn.deny(Denial.tooLate(this.hurdles[Math.max(0, hurdle)]!.name, Math.max(1, delayMs())));
+    };
     turn.alarm = setAlarm(this.clockHandle, turn.leftMs + GRACE_MS, expire, false);
   }
 

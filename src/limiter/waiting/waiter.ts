@@ -31,7 +31,7 @@ export interface Seat {
 /** Counts a wait while it lasts, and how it ends. */
 export interface Scorer {
   countWaiters(change: number): void;
-  count(allowed: boolean, wasDelayed: boolean): void;
+  count(allowed: boolean, wasDelayed: boolean, denial?: Denial): void;
 }
 
 const ENDLESS: Patience = { signal: undefined, timeoutMs: Number.POSITIVE_INFINITY };
@@ -100,7 +100,7 @@ export class Waiter implements Claimant {
   }
 
   deny(denial: Denial): void {
-    this.scorer.count(false, false);
+    this.scorer.count(false, false, denial);
     this.fail(denial.toError());
   }
 

@@ -1,0 +1,125 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import type { Server, Socket } from 'node:net';
+import { invalid } from '../errors.js';
+import { checkNames, checkWhole } from '../limiter/arguments.js';
+import { grouper, parseAddress } from './address.js';
+import { parseTrust, type Trust, type TrustProxy } from './trust.js';
+import { Warnings } from './warning.js';
+
+export interface AddressOptions {
+  /** Whose forwarded header to believe. Default: as the framework is set, or else nobody's. */
+  trustProxy?: TrustProxy | undefined;
+  /** The header in which those proxies name the client. Default `'x-forwarded-for'`. */
+  addressHeader?: string | undefined;
+  /** How many leading bits of an IPv6 address name its client. Default 56. */
+  ipv6Prefix?: number | undefined;
+}
+
+export const ADDRESS_OPTIONS = ['trustProxy', 'addressHeader', 'ipv6Prefix'];
+
+/** What a request came with. */
+export interface Arrival {
+  readonly headers: IncomingHttpHeaders;
+  readonly socket: Socket | undefined;
+}
+
+/** What a framework knows of where its requests come from. */
+export interface Origin<Req> {
+  arrival(request: Req): Arrival;
+  /** By the framework's own setting for proxies. Undefined if that is not set. */
+  forwardedAddress(request: Req): string | undefined;
+}
+
+/** For a socket that has closed. All such requests share it. */
+const UNKNOWN = 'unknown';
+const FORWARDED_FOR = /(?:^|;)\s*for="?([^";]*)/i;
+
+function peerOf(socket: (Socket & { server?: Server }) | undefined): string {
+  const address = socket?.remoteAddress;
+  if (address !== undefined) return parseAddress(address) ?? UNKNOWN;
+  const isUnixSocket = typeof socket?.server?.address() === 'string';
+  return isUnixSocket ? '127.0.0.1' : UNKNOWN;
+}
+
+/** Finds the client behind a request. */
+export class Clients<Req> {
+  private readonly trust: Trust | undefined;
+  private readonly header: string;
+  private readonly group: (address: string) => string;
+
+  constructor(
+    { trustProxy, addressHeader, ipv6Prefix = 56 }: AddressOptions,
+    private readonly origin: Origin<Req>,
+    private readonly warnings: Warnings,
+  ) {
+    checkWhole('ipv6Prefix', ipv6Prefix, 1, 128);
+    if (addressHeader !== undefined) {
+      if (typeof addressHeader !== 'string' || !/^[\w-]+$/.test(addressHeader))
+        throw invalid('addressHeader', "a header's name", addressHeader, 'string');
+      if (trustProxy === undefined) throw new TypeError('addressHeader needs trustProxy: which proxies may set it');
+    }
+    this.trust = trustProxy === undefined ? undefined : parseTrust(trustProxy);
+    this.header = addressHeader?.toLowerCase() ?? 'x-forwarded-for';
+    this.group = grouper(ipv6Prefix);
+  }
+
+  addressOf(request: Req): string {
+    const { headers, socket } = this.origin.arrival(request);
+    const peer = peerOf(socket);
+    const list = headers[this.header];
+    if (this.trust !== undefined && list !== undefined) return this.group(this.follow(String(list), peer, this.trust));
+    if (socket === undefined) this.warnOfNoSocket();
+    const isForwarded = list !== undefined || headers.forwarded !== undefined || headers['x-real-ip'] !== undefined;
+    return this.group(isForwarded && this.trust === undefined ? this.askFramework(request, peer) : peer);
+  }
+
+  /** From the right, since a client can write anything on the left. */
+  private follow(list: string, peer: string, trust: Trust): string {
+    let address = peer;
+    for (let end = list.length, hop = 0; end > 0 && trust(address, hop); hop++) {
+      const comma = list.lastIndexOf(',', end - 1);
+      const item = list.slice(comma + 1, end).trim();
+      const named = parseAddress(this.header === 'forwarded' ? (FORWARDED_FOR.exec(item)?.[1] ?? '') : item);
+      // Text that is no address would be a new bucket each time. The proxy that passed it on answers for it.
+      if (named === undefined) break;
+      address = named;
+      end = comma;
+    }
+    return address;
+  }
+
+  private askFramework(request: Req, peer: string): string {
+    const address = this.origin.forwardedAddress(request);
+    if (address !== undefined) return parseAddress(address) ?? peer;
+    this.warnings.emit(
+      'TOKENWELL_UNTRUSTED_PROXY',
+      "A request has a forwarded header, but no proxy is trusted, so all of a proxy's clients share one limit. Set " +
+        'trustProxy to the number of proxies in front of this server, or to their addresses. If there is none, set it to false',
+    );
+    return peer;
+  }
+
+  private warnOfNoSocket(): void {
+    this.warnings.emit(
+      'TOKENWELL_NO_SOCKET',
+      'A request came with no Node socket, so all such requests share one limit. Set key, or trustProxy to a number of proxies',
+    );
+  }
+}
+
+const MOST_SETTINGS = 64;
+
+/** `addressOf` for callers who pass their options with each request. */
+export function addressReader<Req>(origin: Origin<Req>): (request: Req, options?: AddressOptions) => string {
+  const known = new Map<string, Clients<Req>>();
+  const warnings = new Warnings();
+  return (request, options = {}) => {
+    checkNames(options, ADDRESS_OPTIONS);
+    const name = JSON.stringify(options);
+    if (!known.has(name)) {
+      if (known.size === MOST_SETTINGS) known.clear();
+      known.set(name, new Clients(options, origin, warnings));
+    }
+    return known.get(name)!.addressOf(request);
+  };
+}

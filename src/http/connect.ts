@@ -1,0 +1,79 @@
+// The adapter for node:http, Connect and Express.
+
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Decision } from '../limiter/decision.js';
+import { type AddressOptions, addressReader, type Origin } from './client.js';
+import { Guard, type Host } from './guard.js';
+import { chained, onAnswer, signalOf } from './node.js';
+import type { GuardOptions } from './options.js';
+import { PROBLEM_TYPE, problemOf, statusOf } from './problem.js';
+
+declare module 'http' {
+  interface IncomingMessage {
+    /** The strictest decision on this request so far. Undefined if every limit skipped it. */
+    rateLimit?: Decision | undefined;
+  }
+}
+
+export type RateLimitOptions<Req = IncomingMessage, Res = ServerResponse> = GuardOptions<[request: Req, response: Res]>;
+export type Middleware<Req = IncomingMessage, Res = ServerResponse> = (request: Req, response: Res, next: Next) => void;
+type Next = (error?: Error) => void;
+
+/** Express's request, or Fastify's. */
+interface Framed extends Pick<IncomingMessage, 'headers' | 'socket'> {
+  readonly ip?: string | undefined;
+  readonly ips?: readonly string[] | undefined;
+  readonly app?: unknown;
+}
+
+export const ORIGIN: Origin<Framed> = {
+  arrival: (request) => request,
+  forwardedAddress(request) {
+    const app = request.app as { get?(setting: string): unknown } | undefined;
+    const isSet = typeof app?.get === 'function' ? app.get('trust proxy') : request.ips;
+    return isSet ? request.ip : undefined;
+  },
+};
+
+const HOST: Host<IncomingMessage, ServerResponse> = {
+  ...ORIGIN,
+  getField: (response, name) => response.getHeader(name),
+  setField: (response, name, value) => response.setHeader(name, value),
+  getDecision: (request) => request.rateLimit,
+  setDecision: (request, decision) => {
+    request.rateLimit = decision;
+  },
+  isAnswered: (response) => response.headersSent,
+  signalOf,
+  onAnswer,
+};
+
+function sendProblem(_: IncomingMessage, response: ServerResponse, decision: Decision): void {
+  response.setHeader('content-type', PROBLEM_TYPE);
+  response.end(problemOf(decision));
+}
+
+/** Middleware that calls `next` for a request within its limits, and answers any other itself. */
+export function rateLimit<Req extends IncomingMessage = IncomingMessage, Res extends ServerResponse = ServerResponse>(
+  options: RateLimitOptions<Req, Res>,
+): Middleware<Req, Res> {
+  const guard = new Guard<Req, Res>(options, HOST);
+  const { refuse = sendProblem } = options;
+  return chained<Req, Res, Next>(
+    guard,
+    (request, response, decision) => {
+      response.statusCode = statusOf(decision);
+      return refuse(request, response, decision);
+    },
+    (error, next, request, response) => {
+      // Outside a framework, a `next` with no parameter is the handler itself, and would take an error for leave to run.
+      if (next.length > 0 || 'originalUrl' in request) return next(error);
+      guard.warnings.failed('A request was answered with a 500', error);
+      if (!response.headersSent) response.statusCode = 500;
+      response.end();
+    },
+  );
+}
+
+/** The default key of a request of node:http, Express or Fastify: an IPv4 address, or an IPv6 network. */
+export const clientAddress: (request: Framed, options?: AddressOptions) => string = addressReader(ORIGIN);

@@ -1,0 +1,73 @@
+// Holding a request until its tokens are there.
+
+import { systemMs } from '../clock/monotonic.js';
+import type { ErrorCode } from '../errors.js';
+import type { Decision } from '../limiter/decision.js';
+import { type Entry, stricter } from '../limiter/entries.js';
+import { waitAll } from '../limiter/waiting/wait-all.js';
+import type { WaitOptions } from '../limiter/waiting/waiter.js';
+import type { Claim } from './subject.js';
+import { areLocal, refundClaim, type Taking, take } from './taking.js';
+
+export type Result = Pick<Taking, 'decision' | 'refund'>;
+
+const DENIALS: readonly ErrorCode[] = [
+  'TOKENWELL_TIMEOUT',
+  'TOKENWELL_QUEUE_FULL',
+  'TOKENWELL_IMPOSSIBLE',
+  'TOKENWELL_TABLE_FULL',
+];
+
+export function isWorthWaiting({ reason, retryAfterMs }: Decision, timeoutMs: number): boolean {
+  return (reason === 'limit' || reason === 'blocked') && retryAfterMs <= timeoutMs;
+}
+
+/** The admission that a wait has earned, with what is left after it. */
+async function admission(claims: readonly Claim[]): Promise<Decision> {
+  const readings = await Promise.all(claims.map(([subject, key]) => subject.peek(key, 0)));
+  return readings.map((each): Decision => ({ ...each, allowed: true, reason: 'ok', retryAfterMs: 0 })).reduce(stricter);
+}
+
+function waitFor(claims: readonly Claim[], options: WaitOptions): Promise<void> {
+  const [subject, key, cost] = claims[0]!;
+  return claims.length === 1 ? subject.wait(key, cost, options) : waitAll(claims as readonly Entry[], options);
+}
+
+/**
+ * After a refusal that has not been counted. No queue spans a quota and another limit, so with those it queues at the one
+ * that refused, and takes from the rest when that turn comes.
+ */
+export async function delay(
+  claims: readonly Claim[],
+  refusal: Taking,
+  timeoutMs: number,
+  signal: AbortSignal,
+): Promise<Result> {
+  const startMs = systemMs();
+  const decider = refusal.decider();
+  const isDecider = ([subject, key]: Claim): boolean => subject === decider[0] && key === decider[1];
+  const [awaited, rest] = areLocal(claims) ? [claims, []] : [[decider], claims.filter((claim) => !isDecider(claim))];
+  const refundAwaited = (): Promise<unknown> => Promise.all(awaited.map(async (claim) => refundClaim(claim)));
+  try {
+    await waitFor(awaited, { timeout: timeoutMs, signal });
+  } catch (error) {
+    const { code, retryAfterMs = 0 } = Object(error);
+    if (!DENIALS.includes(code)) throw error;
+    const { decision } = refusal;
+    return { ...refusal, decision: { ...decision, retryAfterMs: Math.max(retryAfterMs, decision.retryAfterMs) } };
+  }
+  if (rest.length === 0) return { decision: await admission(awaited), refund: refundAwaited };
+
+  const others = await take(rest);
+  if (others.decision.allowed) {
+    others.count();
+    const decision = stricter(others.decision, await admission(awaited));
+    return { decision, refund: () => Promise.all([refundAwaited(), (async () => others.refund())()]) };
+  }
+  // Tokens that cannot go back are only lost.
+  await refundAwaited().catch(() => {});
+  const leftMs = timeoutMs - (systemMs() - startMs);
+  if (isWorthWaiting(others.decision, leftMs)) return delay(claims, others, leftMs, signal);
+  others.count();
+  return others;
+}

@@ -1,0 +1,134 @@
+import { durationMs } from '../clock/duration.js';
+import { invalid } from '../errors.js';
+import { checkNames } from '../limiter/arguments.js';
+import type { Decision } from '../limiter/decision.js';
+import { stricter } from '../limiter/entries.js';
+import { isPending, type Soon, then } from '../soon.js';
+import { claimsReader, type Reader } from './claims.js';
+import { Clients, type Origin } from './client.js';
+import { delay, isWorthWaiting, type Result } from './delay.js';
+import { type FieldAccess, type FieldWriter, fieldWriters, retryAfterSeconds } from './fields.js';
+import { checkFunction, GUARD_OPTIONS, type GuardOptions } from './options.js';
+import { type Claim, takeOne } from './subject.js';
+import { type Taking, take } from './taking.js';
+import { Warnings } from './warning.js';
+
+/** All that the core needs of a framework. */
+export interface Host<Req, Res> extends Origin<Req>, FieldAccess<Res> {
+  getDecision(request: Req): Decision | undefined;
+  setDecision(request: Req, decision: Decision): void;
+  /** Whether it is too late for headers, as after a timeout's answer. */
+  isAnswered(response: Res): boolean;
+  /** It aborts when the client leaves. */
+  signalOf(response: Res): AbortSignal;
+  /** Not for a request whose client left before it had a status. */
+  onAnswer(response: Res, listener: (status: number) => void): void;
+}
+
+/** Go on to the handler, send this refusal, or do nothing, because nobody is left to answer. */
+export type Verdict = 'pass' | 'drop' | Decision;
+
+const COUNTS = ['all', 'failures', 'successes'];
+
+/** One middleware's work on each request, in any framework. It makes a promise only where it must wait. */
+export class Guard<Req, Res> {
+  private readonly claimsOf: Reader<Req, Res, readonly Claim[]>;
+  private readonly writers: readonly FieldWriter<Res>[];
+  private readonly count: string;
+  private readonly delayMs: number;
+  private readonly isShadow: boolean;
+  private readonly isFailure: GuardOptions<[Req, Res]>['isFailure'];
+
+  constructor(
+    options: GuardOptions<[Req, Res]>,
+    private readonly host: Host<Req, Res>,
+    readonly warnings = new Warnings(),
+  ) {
+    checkNames(options, GUARD_OPTIONS);
+    const { count = 'all', isFailure, delay = 0, shadow = false, headers = 'ietf' } = options;
+    if (!COUNTS.includes(count)) throw invalid('count', `one of '${COUNTS.join("', '")}'`, count, 'string');
+    if (typeof shadow !== 'boolean') throw invalid('shadow', 'true or false', shadow);
+    checkFunction('refuse', options.refuse);
+    checkFunction('isFailure', isFailure);
+    if (isFailure !== undefined && options.count === undefined)
+      throw new TypeError("isFailure needs count: 'failures' or 'successes'");
+    const writers = fieldWriters(headers, host);
+    const delayMs = durationMs('delay', delay);
+    this.claimsOf = claimsReader(options, new Clients(options, host, warnings));
+    this.writers = shadow ? [] : writers;
+    this.count = count;
+    this.delayMs = shadow ? 0 : delayMs;
+    this.isShadow = shadow;
+    this.isFailure = isFailure;
+  }
+
+  /** It throws or rejects if one of the user's functions does, and the request must then not go on. */
+  check(request: Req, response: Res): Soon<Verdict> {
+    return this.isShadow ? this.observe(request, response) : this.judge(request, response);
+  }
+
+  /** A limit on trial must not break a request, even by a fault in its options. */
+  private observe(request: Req, response: Res): Soon<Verdict> {
+    const excuse = (error: unknown): Verdict => {
+      this.warnings.failed('A limit in shadow mode could not count a request', error);
+      return 'pass';
+    };
+    try {
+      const verdict = this.judge(request, response);
+      return isPending(verdict) ? verdict.catch(excuse) : verdict;
+    } catch (error) {
+      return excuse(error);
+    }
+  }
+
+  private judge(request: Req, response: Res): Soon<Verdict> {
+    return then(this.claimsOf(request, response), (claims) => {
+      if (claims.length === 0) return 'pass';
+      if (claims.length === 1 && this.count === 'all' && this.delayMs === 0)
+        return then(takeOne(claims[0]!), (decision) => this.announce(request, response, claims, decision));
+      return then(take(claims), (taking) => this.follow(request, response, claims, taking));
+    });
+  }
+
+  private follow(request: Req, response: Res, claims: readonly Claim[], taking: Taking): Soon<Verdict> {
+    if (!isWorthWaiting(taking.decision, this.delayMs)) {
+      taking.count();
+      return this.settle(request, response, claims, taking);
+    }
+    const signal = this.host.signalOf(response);
+    return delay(claims, taking, this.delayMs, signal).then(
+      (result) => this.settle(request, response, claims, result),
+      (error) => (signal.aborted ? 'drop' : Promise.reject(error)),
+    );
+  }
+
+  private settle(request: Req, response: Res, claims: readonly Claim[], result: Result): Verdict {
+    if (result.decision.allowed && this.count !== 'all')
+      this.host.onAnswer(response, (status) => void this.refundIfDue(request, response, status, result));
+    return this.announce(request, response, claims, result.decision);
+  }
+
+  private async refundIfDue(request: Req, response: Res, status: number, { refund }: Result): Promise<void> {
+    try {
+      const verdict = this.isFailure === undefined ? status >= 400 : this.isFailure(request, response);
+      const hasFailed = Boolean(isPending(verdict) ? await verdict : verdict);
+      if (hasFailed !== (this.count === 'failures')) await refund();
+    } catch (error) {
+      this.warnings.failed('A request that may not count has kept its charge', error);
+    }
+  }
+
+  private announce(request: Req, response: Res, claims: readonly Claim[], decision: Decision): Verdict {
+    const { host, writers } = this;
+    const earlier = host.getDecision(request);
+    // Another library may have used the same property.
+    host.setDecision(request, earlier?.reason === undefined ? decision : stricter(earlier, decision));
+    if (this.isShadow) return 'pass';
+    if (host.isAnswered(response)) return decision.allowed ? 'pass' : 'drop';
+    for (let i = 0; i < writers.length; i++) writers[i]!(response, decision, claims, earlier !== undefined);
+    if (decision.allowed) return 'pass';
+    const seconds = retryAfterSeconds(decision);
+    if (seconds !== undefined) host.setField(response, 'retry-after', `${seconds}`);
+    return decision;
+  }
+}

@@ -1,0 +1,5 @@
+export type { Decision } from '../limiter/decision.js';
+export type { AddressOptions } from './client.js';
+export { clientAddress, type Middleware, type RateLimitOptions, rateLimit } from './connect.js';
+export type { HeaderStyle } from './fields.js';
+export type { TrustProxy } from './trust.js';

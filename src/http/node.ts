@@ -1,0 +1,60 @@
+// What all frameworks on Node's own request and response have in common.
+
+import type { ServerResponse } from 'node:http';
+import type { Decision } from '../limiter/decision.js';
+import { isPending, type Soon } from '../soon.js';
+import type { Guard, Verdict } from './guard.js';
+
+export function signalOf(response: ServerResponse): AbortSignal {
+  if (response.destroyed) return AbortSignal.abort();
+  const controller = new AbortController();
+  response.once('close', () => controller.abort());
+  return controller.signal;
+}
+
+export function onAnswer(response: ServerResponse, listener: (status: number) => void): void {
+  response.once('close', () => response.headersSent && listener(response.statusCode));
+}
+
+/** To a framework's `next`, no error means "go on", and to Express so do 'route' and 'router'. */
+function asError(thrown: unknown): Error {
+  if (typeof thrown === 'object' && thrown !== null) return thrown as Error;
+  return new Error('An option of rateLimit threw something that is not an error', { cause: thrown });
+}
+
+/** Runs a guard as a handler that is given `next`. Whatever `next` throws is not the guard's to catch. */
+export function chained<Req, Res, Next extends (error?: Error) => void>(
+  guard: Guard<Req, Res>,
+  refuse: (request: Req, response: Res, decision: Decision) => unknown,
+  fail: (error: Error, next: Next, request: Req, response: Res) => void,
+): (request: Req, response: Res, next: Next) => void {
+  const sendRefusal = (request: Req, response: Res, next: Next, decision: Decision): void => {
+    const onError = (error: unknown): void => fail(asError(error), next, request, response);
+    try {
+      const sent = refuse(request, response, decision);
+      if (isPending(sent)) sent.then(() => {}, onError);
+    } catch (error) {
+      onError(error);
+    }
+  };
+  const obey = (request: Req, response: Res, next: Next, verdict: Verdict): void => {
+    if (verdict === 'pass') next();
+    else if (verdict !== 'drop') sendRefusal(request, response, next, verdict);
+  };
+  return (request, response, next) => {
+    let verdict: Soon<Verdict>;
+    try {
+      verdict = guard.check(request, response);
+    } catch (error) {
+      fail(asError(error), next, request, response);
+      return;
+    }
+    if (!(verdict instanceof Promise)) obey(request, response, next, verdict);
+    else {
+      verdict.then(
+        (given) => obey(request, response, next, given),
+        (error) => fail(asError(error), next, request, response),
+      );
+    }
+  };
+}
