@@ -2,16 +2,15 @@
 
 import { createServer } from 'node:http';
 import { connect } from 'tokenwell/fleet';
+import { rateLimit } from 'tokenwell/http';
 
 const { REDIS_URL, NODES = '1', PORT = '3000' } = process.env;
 
 const fleet = await connect({ redis: REDIS_URL, nodes: Number(NODES) });
 fleet.on('outage', (error) => console.error(error.message));
 fleet.on('recovery', () => console.error('Limiting is fleet-wide again'));
-const quota = fleet.quota({ name: 'requests', rate: 10, per: '1m', burst: 10 });
+const limit = rateLimit({ limiter: fleet.quota({ name: 'requests', rate: 10, per: '1m', burst: 10 }) });
 
-createServer(async (request, response) => {
-  const { allowed, retryAfterMs } = await quota.take(request.socket.remoteAddress);
-  if (allowed) response.end(`Hello from process ${process.pid}\n`);
-  else response.writeHead(429, { 'retry-after': Math.ceil(retryAfterMs / 1000) }).end();
+createServer((request, response) => {
+  limit(request, response, () => response.end(`Hello from process ${process.pid}\n`));
 }).listen(Number(PORT), '127.0.0.1');
