@@ -1,5 +1,6 @@
 import { ALGORITHMS } from './contenders.js';
 import { FLEET_JOBS } from './fleet/jobs.js';
+import { HTTP_JOBS } from './http/jobs.js';
 
 const HOUR = 3_600_000;
 /** Refills faster than any caller can take. */
@@ -148,4 +149,5 @@ export const JOBS = {
       CLUSTERS[2],
     ],
   },
+  ...HTTP_JOBS,
 };

@@ -1,4 +1,5 @@
 // Runs one contender on one job, and prints the result as JSON. Usage: node --expose-gc bench/one.js JOB CONTENDER
+// A job under wrk takes several contenders, and gives a result for each.
 
 import { CONTENDERS } from './contenders.js';
 import { measureNewFrameMs } from './frames.js';
@@ -21,8 +22,12 @@ async function run(job, name) {
   return job.unit ? measureBytesPerKey(contender, job) : measure(contender, job);
 }
 
-const [job, contender] = process.argv.slice(2);
-if (!JOBS[job]?.contenders.includes(contender)) throw new Error(`bench/jobs.js has no row '${job}: ${contender}'`);
-const result = await run(JOBS[job], contender);
+const [name, ...contenders] = process.argv.slice(2);
+const job = JOBS[name];
+if (!contenders.every((contender) => job?.contenders.includes(contender)))
+  throw new Error(`bench/jobs.js has no row '${name}: ${contenders}'`);
+const result = job.wrk
+  ? await (await import(`./${job.wrk}/measure.js`)).measureSideBySide(name, job, contenders)
+  : await run(job, contenders[0]);
 // Some peers leave timers running.
 process.stdout.write(`${JSON.stringify(result)}\n`, () => process.exit());

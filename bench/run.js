@@ -22,10 +22,15 @@ const rows = Object.entries(JOBS)
 if (rows.length === 0) throw new Error(`Nothing matches ${pattern}. The jobs are: ${Object.keys(JOBS).join('; ')}`);
 
 const one = fileURLToPath(new URL('one.js', import.meta.url));
+const sideBySide = (row) => (JOBS[row.job].wrk ? rows.filter(({ job }) => job === row.job) : [row]);
+const groups = rows.map(sideBySide).filter(([first], index) => first === rows[index]);
 for (let round = 1; round <= rounds; round++) {
-  for (const [index, { job, contender, runs }] of rows.entries()) {
-    console.error(`round ${round}/${rounds}, ${index + 1}/${rows.length}  ${job}: ${contender}`);
-    runs.push(JSON.parse(execFileSync(process.execPath, ['--expose-gc', one, job, contender])));
+  for (const [index, group] of groups.entries()) {
+    const [{ job }] = group;
+    const contenders = group.map(({ contender }) => contender);
+    console.error(`round ${round}/${rounds}, ${index + 1}/${groups.length}  ${job}: ${contenders.join('; ')}`);
+    const result = JSON.parse(execFileSync(process.execPath, ['--expose-gc', one, job, ...contenders]));
+    for (const { contender, runs } of group) runs.push(JOBS[job].wrk ? result[contender] : result);
   }
 }
 
@@ -67,8 +72,9 @@ const printFields = (columns, isWanted) =>
   );
 printFields(
   { meanNs: 'Mean ns', p50: 'p50', p99: 'p99', p999: 'p99.9', bytes: 'Bytes' },
-  ({ unit, waiters }) => !unit && !waiters,
+  ({ unit, waiters, wrk }) => !unit && !waiters && !wrk,
 );
+printFields({ perSecond: 'Requests a second', us: 'µs each' }, ({ wrk }) => wrk);
 printFields(
   { error: 'Rate off by, %', queueUs: 'µs to queue', serveUs: 'µs to serve', bytes: 'Bytes' },
   ({ waiters }) => waiters,

@@ -1,4 +1,5 @@
 import { AT_256, AT_BEST, BLOCKING, PLAIN } from './fleet/jobs.js';
+import { BASELINE, PEERS as HTTP_PEERS } from './http/jobs.js';
 import { CLUSTERS, CROWDED, PEERS, WAITING_PEERS } from './jobs.js';
 
 /** `of(job, contenders, field)` gives the least value among those contenders, or NaN if one was not run. */
@@ -10,6 +11,8 @@ export function targets(of) {
   const overBucket = (job, name) => allow(`algorithms, ${job}`, name) / allow(`algorithms, ${job}`, 'token-bucket');
   const queued = (count, field) => of(`waiting, ${count} in the queue`, ['wait'], field);
   const cpuUs = (count) => queued(count, 'queueUs') + queued(count, 'serveUs');
+  const served = (job, contender) => of(`http, ${job}`, [contender], 'us');
+  const added = (job, contender) => served(job, contender) - served(job, BASELINE);
   return [
     ['2 threads, speed over RateLimiterCluster', lead('one shared limit', 'allow, 2 threads', CLUSTERS), '≥', 50],
     [
@@ -90,5 +93,9 @@ export function targets(of) {
       '≤',
       1.2,
     ],
+    ...Object.entries(HTTP_PEERS).flatMap(([job, peer]) => [
+      [`${job}, time added over that of ${peer}`, added(job, 'limiter') / added(job, peer), '≤', 0.5],
+      [`${job}, time with a quota over a limiter`, served(job, 'quota') / served(job, 'limiter'), '≤', 1.05],
+    ]),
   ].filter(([, value]) => !Number.isNaN(value));
 }
