@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { manualClock } from 'tokenwell';
 import { takeAll } from 'tokenwell/fleet';
 import { afterAll, describe, expect, test } from 'vitest';
@@ -264,4 +265,22 @@ test('a scrape asks nothing of Redis, and works on a fleet that closed during an
   await fleet.close();
   expect(await scrape(registry)).toMatchObject({ quota_remaining_gauge: 4, tokenwell_outage: 0 });
   expect(quota.stats()).toEqual(stats);
+});
+
+test("the death of a reconciler's thread is an outage, and the totals outlive it", async () => {
+  const spawned = once(process, 'worker');
+  const fleet = await join({ redis: redis.url, prefix: newPrefix(), thread: true });
+  const quota = fleet.quota({ ...PATIENT, ...slow(50) });
+  const registry = registryOf(quota);
+  await inTurn(quota, 20);
+  const [worker] = await spawned;
+  const recovery = once(fleet, 'recovery');
+  await worker.terminate();
+  // Read at once, because a scrape lets the loop turn, and so the next thread start.
+  expect(await registry.getSingleMetricAsString('tokenwell_outage')).toMatch(/\} 1$/);
+  await recovery;
+  await until(async () => (await scrape(registry)).tokenwell_outage === 0);
+  const values = await scrape(registry);
+  expect(values.quota_remaining_gauge).toBe(30);
+  expect(values.tokenwell_redis_latency_seconds_count).toBeGreaterThan(20);
 });
