@@ -150,4 +150,10 @@ export const JOBS = {
     ],
   },
   ...HTTP_JOBS,
+  'scrape with 1,000,000 live keys': {
+    scrape: true,
+    keys: 1_000_000,
+    unit: 'ms without a turn of the event loop',
+    contenders: ['1 limiter', '50 limiters and 10 quotas'],
+  },
 };

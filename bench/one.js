@@ -12,7 +12,8 @@ import { measureWaiters } from './waiters.js';
 async function run(job, name) {
   if (job.fleet) return (await import('./fleet/measure.js')).measureFleet(job, name);
   if (job.waiters) return measureWaiters(name, job);
-  const count = Number(/\d+/.exec(name));
+  const [count, quotas] = name.match(/\d+/g)?.map(Number) ?? [];
+  if (job.scrape) return (await import('./scrape.js')).measureScrape({ keys: job.keys, limiters: count, quotas });
   if (/threads?$/.test(name)) return measureThreads(job, count);
   if (name.endsWith('in flight')) return (await import('./cluster.js')).measureCluster(job, name, count);
   if (job.unit === 'ms') return measureNewFrameMs(job, name === 'all live');

@@ -97,5 +97,11 @@ export function targets(of) {
       [`${job}, time added over that of ${peer}`, added(job, 'limiter') / added(job, peer), '≤', 0.5],
       [`${job}, time with a quota over a limiter`, served(job, 'quota') / served(job, 'limiter'), '≤', 1.05],
     ]),
+    [
+      'Scrape with 1,000,000 keys, ms that it holds the event loop',
+      of('scrape with 1,000,000 live keys', ['1 limiter'], 'amount'),
+      '≤',
+      5,
+    ],
   ].filter(([, value]) => !Number.isNaN(value));
 }
