@@ -5,7 +5,14 @@ import { deskOf } from './desk.js';
 import { allocateNode, allocateQuota, type NodeHandle, type QuotaHandle } from './handle.js';
 import { systemLoop } from './loop.js';
 import type { Notice } from './messages.js';
-import { type ConnectOptions, parseConnect, parseQuota, type QuotaOptions } from './options.js';
+import {
+  type ConnectOptions,
+  type FleetSettings,
+  parseConnect,
+  parseQuota,
+  type QuotaOptions,
+  type QuotaSettings,
+} from './options.js';
 import type { Policy } from './policy.js';
 import { attachQuota, type Quota } from './quota.js';
 import { closedError } from './requests.js';
@@ -22,6 +29,8 @@ export interface FleetEvents {
 /** A running reconciler, on whichever thread. */
 export interface Host {
   declare(handle: QuotaHandle): void;
+  /** Only on the thread that connected. */
+  retire?(name: string): void;
   close(): Promise<void>;
 }
 
@@ -29,7 +38,7 @@ export type Start = (notify: (notice: Notice) => void) => Promise<Host>;
 
 /** This process as one node of a fleet. */
 export class Fleet extends EventEmitter<FleetEvents> {
-  private readonly names = new Set<string>();
+  private readonly handles = new Map<string, QuotaHandle>();
   private host!: Host;
   private closing: Promise<void> | undefined = undefined;
   private fault: Error | undefined = undefined;
@@ -54,14 +63,27 @@ export class Fleet extends EventEmitter<FleetEvents> {
   quota(options: QuotaOptions): Quota {
     const settings = parseQuota(options);
     if (this.closing !== undefined) throw closedError();
-    if (this.names.has(settings.name)) {
+    if (this.handles.has(settings.name)) {
       const message = `Quota ${show(settings.name)} is already declared. Share it, or pass its handle to attachQuota`;
       throw withCode('TOKENWELL_DUPLICATE', new Error(message));
     }
-    const handle = allocateQuota(this.node, settings);
-    this.names.add(settings.name);
+    return this.declare(settings);
+  }
+
+  /** @internal Declares a quota, or replaces one. It keeps its stock and stats if its algorithm and lease stay. */
+  declare(settings: QuotaSettings): Quota {
+    const old = this.handles.get(settings.name);
+    const isAlike = old?.algorithm === settings.algorithm && old.leaseMs === settings.leaseMs;
+    const handle = isAlike ? Object.freeze({ ...old, ...settings }) : allocateQuota(this.node, settings);
+    this.handles.set(settings.name, handle);
     this.host.declare(handle);
     return attachQuota(handle);
+  }
+
+  /** @internal */
+  retire(name: string): void {
+    this.handles.delete(name);
+    this.host.retire?.(name);
   }
 
   /** Answers the calls already made, then leaves the fleet. A client of the application's own stays open. */
@@ -89,7 +111,11 @@ export class Fleet extends EventEmitter<FleetEvents> {
 
 /** Joins a fleet. It rejects for wrong settings, but not for a Redis that cannot be reached yet. */
 export async function connect(options: ConnectOptions): Promise<Fleet> {
-  const settings = parseConnect(options);
+  return join(parseConnect(options));
+}
+
+/** @internal */
+export async function join(settings: FleetSettings): Promise<Fleet> {
   const node = allocateNode(settings.clock, settings.prefix);
   // A worker that only attaches never loads the reconciler or its libraries.
   const { start } = settings.thread

@@ -68,6 +68,8 @@ export interface FleetSettings {
   readonly nodes: number;
   readonly thread: boolean;
   readonly breaker: BreakerSettings;
+  /** An operator's tool, which the fleet must not count as a node. */
+  readonly isObserver: boolean;
 }
 
 export interface QuotaSettings {
@@ -156,7 +158,7 @@ export function parseConnect(options: ConnectOptions): FleetSettings {
   if (typeof prefix !== 'string' || prefix === '' || prefix.length > MAX_PREFIX_LENGTH || /\p{Surrogate}/u.test(prefix))
     throw invalid('prefix', `text of 1 to ${MAX_PREFIX_LENGTH} characters`, prefix, 'string');
   const holder = redis === undefined ? (cluster ? 'cluster' : 'memory') : { redis: parseRedis(redis, thread) };
-  return { holder, clock: { ...clock }, prefix, nodes, thread, breaker: parseBreaker(breaker) };
+  return { holder, clock: { ...clock }, prefix, nodes, thread, breaker: parseBreaker(breaker), isObserver: false };
 }
 
 export function parseQuota(options: QuotaOptions): QuotaSettings {

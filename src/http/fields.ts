@@ -5,7 +5,7 @@ import { invalid } from '../errors.js';
 import type { Decision } from '../limiter/decision.js';
 import { type Claim, limitOf, type Subject } from './subject.js';
 
-const STYLES = ['ietf', 'ietf-draft-6', 'x-ratelimit', 'x-ratelimit-seconds'] as const;
+export const STYLES = ['ietf', 'ietf-draft-6', 'x-ratelimit', 'x-ratelimit-seconds'] as const;
 export type HeaderStyle = (typeof STYLES)[number];
 
 /** A framework's way to a response's fields. Names are in lower case. */
@@ -106,13 +106,19 @@ function trioWriter<Res>(access: FieldAccess<Res>, prefix: string, isUnixTime: b
   };
 }
 
-export function fieldWriters<Res>(headers: unknown, access: FieldAccess<Res>): FieldWriter<Res>[] {
-  const styles = new Set(headers === false ? [] : [headers].flat());
+export function parseStyles(headers: unknown): HeaderStyle[] {
+  const styles = new Set((headers === false ? [] : [headers].flat()) as HeaderStyle[]);
   if (styles.has('x-ratelimit') && styles.has('x-ratelimit-seconds'))
     throw new RangeError("headers has both 'x-ratelimit' and 'x-ratelimit-seconds', which write the same fields");
-  return [...styles].map((style) => {
-    if (!STYLES.includes(style as HeaderStyle))
+  for (const style of styles) {
+    if (!STYLES.includes(style))
       throw invalid('headers', `false, or one or a list of '${STYLES.join("', '")}'`, style, 'string');
+  }
+  return [...styles];
+}
+
+export function fieldWriters<Res>(headers: unknown, access: FieldAccess<Res>): FieldWriter<Res>[] {
+  return parseStyles(headers).map((style) => {
     if (style === 'ietf') return ietfWriter(access);
     return trioWriter(access, style === 'ietf-draft-6' ? 'ratelimit' : 'x-ratelimit', style === 'x-ratelimit');
   });

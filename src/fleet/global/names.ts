@@ -26,6 +26,10 @@ export function escapeName(name: string): string {
   return name.replace(UNSAFE_IN_NAME, escapeUnit);
 }
 
+export function unescapeName(escaped: string): string {
+  return escaped.replace(/%([\da-f]{4})/g, (_, digits: string) => String.fromCharCode(Number.parseInt(digits, 16)));
+}
+
 export function bucketName(escapedName: string, algorithm: Algorithm, key: Key): string {
   const common = `${escapedName}:${SEGMENTS[algorithm]}`;
   if (key === undefined) return common;

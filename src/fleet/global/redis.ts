@@ -21,19 +21,19 @@ const WRONG_SETTINGS =
   /^(WRONGPASS|NOAUTH|NOPERM|ERR (invalid password|AUTH|DB index|unknown command|The user|ACL))|certificate/i;
 const WRONG_CLIENT = /^(MOVED|CROSSSLOT)/;
 
-interface Script {
+export interface Script {
   readonly source: string;
   readonly sha: string;
 }
 
-function script(source: string): Script {
+export function script(source: string): Script {
   return { source, sha: createHash('sha1').update(source).digest('hex') };
 }
 
 const ORDERS = script(ORDERS_SCRIPT);
 const FLEET = script(FLEET_SCRIPT);
 
-function parseStored(text: string | undefined): unknown {
+export function parseStored(text: string | undefined): unknown {
   try {
     return text === undefined ? undefined : JSON.parse(text);
   } catch {
@@ -144,6 +144,13 @@ export class RedisBuckets implements GlobalBuckets {
     this.accept(server, String(answered) === id ? Number(nowUs) : undefined, sentMs);
     this.known = roster!.length === 0 ? known : { revision: String(revision), roster: parseRoster(String(roster)) };
     return this.known.roster;
+  }
+
+  /** Runs another script on one of the fleet's keys, which is named without the prefix. */
+  async evaluate<Reply>(given: Script, name: string, args: string[]): Promise<Reply> {
+    const reply = await this.run<Reply>(given, this.serverOf(name), [this.prefix + name], args);
+    this.connection.confirm();
+    return reply;
   }
 
   mend(patienceMs: number): void {

@@ -24,7 +24,7 @@ export class Fallback {
   private readonly utcOffsetUs: number;
 
   constructor(
-    private readonly settings: QuotaSettings,
+    public settings: QuotaSettings,
     private readonly clock: ClockReader,
   ) {
     this.shares = new Ledger(Math.min(settings.maxKeys, MOST_SHARES), settings.evicts);

@@ -3,8 +3,9 @@ import type { Limit } from '../../algorithms/limit.js';
 import type { Beat, Roster, Standing } from '../global/protocol.js';
 import { BEAT_TIMEOUT_MS } from '../messages.js';
 import type { Policy } from '../policy.js';
+import { published } from '../published.js';
 import type { Wiring } from './circuit.js';
-import { published, type Steward } from './steward.js';
+import type { Steward } from './steward.js';
 
 const RECORD_EVERY_MS = 1000;
 
@@ -16,13 +17,14 @@ export class Heartbeat {
   private standings = new Map<string, Standing>();
   private inFlight = 0;
   private recordedAtMs = Number.NEGATIVE_INFINITY;
-  /** How many quotas the fleet knows this node to have. */
-  private recorded = 0;
+  /** The quotas that the fleet knows this node to have. */
+  private recorded: ReadonlySet<Steward> = new Set();
 
   constructor(
     private readonly wiring: Wiring,
     private readonly stewards: ReadonlyMap<string, Steward>,
     private readonly onPolicy: (name: string, policy: Policy) => void,
+    private readonly isObserver: boolean,
   ) {}
 
   /** A new quota follows what is known from its first decision on. */
@@ -36,15 +38,16 @@ export class Heartbeat {
   async pulse(urgent: boolean): Promise<void> {
     if (this.inFlight > 0 && !urgent) return;
     const nowMs = this.wiring.loop.nowMs();
-    const quotas = this.stewards.size;
-    const recount = quotas !== this.recorded;
+    const stewards = this.isObserver ? [] : [...this.stewards.values()];
+    const recount = stewards.length !== this.recorded.size || stewards.some((each) => !this.recorded.has(each));
     const isDue = recount || this.error !== undefined || nowMs - this.recordedAtMs >= RECORD_EVERY_MS;
-    const record = isDue && quotas > 0 ? this.record() : undefined;
+    const record = isDue && stewards.length > 0 ? this.record() : undefined;
+    const counted = record ? new Set(stewards) : undefined;
     try {
-      await this.beat({ record, recount }, false);
-      if (record === undefined) return;
+      await this.beat({ record, recount }, false, counted);
+      if (counted === undefined) return;
       this.recordedAtMs = nowMs;
-      this.recorded = quotas;
+      this.recorded = counted;
     } catch {
       // `beat` has recorded it.
     }
@@ -65,12 +68,12 @@ export class Heartbeat {
     return { host: hostname(), pid: process.pid, quotas: [...this.stewards.values()].map((each) => each.describe()) };
   }
 
-  private async beat(beat: Beat, keepsAlive: boolean): Promise<void> {
+  private async beat(beat: Beat, keepsAlive: boolean, counted?: ReadonlySet<Steward>): Promise<void> {
     const { buckets, deadlines, loop } = this.wiring;
     const sentMs = loop.nowMs();
     this.inFlight++;
     try {
-      this.adopt(await deadlines.race(buckets.beat(beat), BEAT_TIMEOUT_MS, keepsAlive), beat);
+      this.adopt(await deadlines.race(buckets.beat(beat), BEAT_TIMEOUT_MS, keepsAlive), counted ?? this.recorded);
       this.error = undefined;
       this.wiring.onAnswer(sentMs);
     } catch (error) {
@@ -83,19 +86,17 @@ export class Heartbeat {
     }
   }
 
-  private adopt(roster: Roster, { record }: Beat): void {
+  private adopt(roster: Roster, counted: ReadonlySet<Steward>): void {
     const isNew = roster !== this.roster;
     this.roster = roster;
     if (isNew) this.standings = new Map(roster);
-    // Quotas are only ever added, so those that the fleet has counted come first.
-    let counted = record?.quotas.length ?? this.recorded;
     for (const steward of this.stewards.values()) {
       if (isNew) this.follow(steward);
-      if (counted-- > 0) steward.count(Math.max(1, this.standings.get(steward.capacity.name)?.nodes ?? 0));
+      if (counted.has(steward)) steward.count(Math.max(1, this.standings.get(steward.capacity.name)?.nodes ?? 0));
     }
   }
 
-  private follow(steward: Steward): void {
+  follow(steward: Steward): void {
     const policy = steward.follow(this.standings.get(steward.capacity.name));
     if (policy !== undefined) this.onPolicy(steward.handle.name, policy);
   }

@@ -33,7 +33,7 @@ export class Reconciler implements Line {
 
   constructor(
     node: NodeHandle,
-    private readonly settings: Pick<FleetSettings, 'nodes' | 'breaker'>,
+    private readonly settings: Pick<FleetSettings, 'nodes' | 'breaker' | 'isObserver'>,
     private readonly buckets: GlobalBuckets,
     private readonly loop: Loop,
     private readonly notify: (notice: Notice) => void,
@@ -49,8 +49,11 @@ export class Reconciler implements Line {
       onAnswer: (sentMs) => this.health.noteAnswer(loop.nowMs() - sentMs),
       onFailure: (error) => this.noteFailure(error),
     };
-    this.heartbeat = new Heartbeat(this.wiring, this.stewards, (name, policy) =>
-      notify({ event: 'policy', name, policy }),
+    this.heartbeat = new Heartbeat(
+      this.wiring,
+      this.stewards,
+      (name, policy) => notify({ event: 'policy', name, policy }),
+      settings.isObserver,
     );
   }
 
@@ -77,16 +80,25 @@ export class Reconciler implements Line {
     this.scheduleBeat();
   }
 
+  /** It replaces any quota of the same name. */
   declare(handle: QuotaHandle): void {
-    const steward = new Steward(handle, this.buckets, this.loop, this.settings.nodes);
+    const old = this.stewards.get(handle.name);
+    const isAmended = old?.handle.memory === handle.memory;
+    const steward = isAmended ? old : new Steward(handle, this.buckets, this.loop, old?.nodes ?? this.settings.nodes);
+    if (isAmended) steward.amend(handle);
     this.stewards.set(handle.name, steward);
-    this.heartbeat.introduce(steward);
+    if (old === undefined) this.heartbeat.introduce(steward);
+    else this.heartbeat.follow(steward);
     if (this.isAnnouncing) return;
     this.isAnnouncing = true;
     queueMicrotask(() => {
       this.isAnnouncing = false;
       if (this.state === 'running') void this.heartbeat.pulse(true);
     });
+  }
+
+  retire(name: string): void {
+    this.stewards.delete(name);
   }
 
   send(tickets: readonly Ticket[]): void {

@@ -1,16 +1,13 @@
 import { Counter } from '../../../native-layout/control.js';
-import { type Algorithm, isWindow, type Limit } from '../../algorithms/limit.js';
 import type { Terms } from '../../algorithms/usage.js';
 import { ClockReader } from '../../clock/reader.js';
 import { Counters } from '../../limiter/counters.js';
-import { parseLimit } from '../../limiter/limits.js';
 import { bucketName, escapeName } from '../global/names.js';
 import {
   type Capacity,
   type GlobalBuckets,
   type NodeRecord,
   type Order,
-  type PublishedLimit,
   type Receipt,
   type Standing,
   Status,
@@ -22,6 +19,7 @@ import { Stocker } from '../lease/stocker.js';
 import type { Loop } from '../loop.js';
 import { type Answer, type Ask, bareAnswer, Outcome, type Ticket, Want } from '../messages.js';
 import { type Policy, SharedPolicy } from '../policy.js';
+import { published, storedPolicy } from '../published.js';
 import { Sighting } from '../sighting.js';
 import type { Job } from './circuit.js';
 import { Fallback } from './fallback.js';
@@ -30,22 +28,6 @@ import { Fallback } from './fallback.js';
 const RECOUNT_MS = 3000;
 /** So do nodes that start together, but sooner. */
 const FIRST_COUNT_MS = 400;
-
-export function published(algorithm: Algorithm, { rate, perMs, burst }: Limit): PublishedLimit {
-  return isWindow(algorithm) ? { algorithm, limit: burst, perMs } : { algorithm, rate, perMs, burst };
-}
-
-/** Undefined for none, for one of another algorithm, and for one that this release cannot enforce. */
-function usable(stored: unknown, wanted: Algorithm, source: Policy['source']): Policy | undefined {
-  const { algorithm, rate, perMs, burst, limit } = Object(stored);
-  if (algorithm !== wanted) return undefined;
-  try {
-    const given = isWindow(wanted) ? { limit, per: perMs } : { rate, per: perMs, burst };
-    return { ...parseLimit(wanted, given, Number.NaN), source };
-  } catch {
-    return undefined;
-  }
-}
 
 /** The reconciler's work for one quota: it turns asks into orders, and receipts into stock and answers. */
 export class Steward {
@@ -62,7 +44,7 @@ export class Steward {
   private readonly counters: Counters;
 
   constructor(
-    readonly handle: QuotaHandle,
+    public handle: QuotaHandle,
     readonly buckets: GlobalBuckets,
     private readonly loop: Loop,
     nodes: number,
@@ -76,6 +58,12 @@ export class Steward {
     this.sighting = new Sighting(handle);
     this.counters = new Counters(memory);
     this.nodes = nodes;
+  }
+
+  /** For a handle with the same memory. Stock, shares and known blocks stay. */
+  amend(handle: QuotaHandle): void {
+    this.handle = handle;
+    this.fallback.settings = handle;
   }
 
   /** Undefined if there is nothing to ask for. */
@@ -106,9 +94,7 @@ export class Steward {
   follow(standing: Standing | undefined): Policy | undefined {
     this.sinceUs = standing?.changedUs ?? 0;
     this.sighting.notePolicy(this.sinceUs);
-    const { algorithm } = this.handle;
-    const next = usable(standing?.override, algorithm, 'override') ??
-      usable(standing?.file, algorithm, 'file') ?? { ...this.handle.limit, source: 'code' };
+    const next = storedPolicy(standing, this.handle.algorithm) ?? { ...this.handle.limit, source: 'code' };
     const { rate, perMs, burst, source } = this.policy.read();
     if (next.rate === rate && next.perMs === perMs && next.burst === burst && next.source === source) return undefined;
     this.policy.write(next);

@@ -34,6 +34,7 @@ export async function start(
   openDesk(node, reconciler, systemLoop);
   return {
     declare: (handle) => reconciler.declare(handle),
+    retire: (name) => reconciler.retire(name),
     async close() {
       switchboard.flush();
       await reconciler.close();

@@ -1,0 +1,101 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer } from 'node:net';
+import { type MessagePort, Worker } from 'node:worker_threads';
+import type { Place, Service } from './listener.js';
+import type { Errand, Menu, Office } from './menu.js';
+
+const RESTART_MS = 100;
+
+export interface ThreadData {
+  readonly menu: Menu;
+  readonly place: Place;
+}
+
+export type ToThread = Menu | 'retire' | 'drain';
+export type FromThread =
+  'listening' | { readonly errand: Errand; readonly replyTo: MessagePort } | { readonly error: Error };
+
+export interface Supervisor {
+  readonly office: Office;
+  onError(error: Error): void;
+  onDeath(cause: unknown): void;
+}
+
+/** Only Linux and FreeBSD spread connections over sockets that share a port. Older Nodes ignore the option. */
+export function canSharePort(): boolean {
+  const [major = 0, minor = 0] = process.versions.node.split('.').map(Number);
+  const hasOption = major > 23 || (major === 23 && minor >= 1) || (major === 22 && minor >= 12);
+  return hasOption && (process.platform === 'linux' || process.platform === 'freebsd');
+}
+
+/** Sharing would also let a second daemon join the port unnoticed, and halve each limit's traffic. So this binds alone. */
+async function claimPort(place: Place): Promise<number> {
+  const probe = createServer((socket) => socket.destroy());
+  await once(probe.listen(place), 'listening');
+  const { port } = probe.address() as AddressInfo;
+  await once(probe.close(), 'close');
+  return port;
+}
+
+/** Worker threads that serve one port. One that dies is replaced. */
+export class Threads implements Service {
+  private readonly workers = new Set<Worker>();
+  private place!: Place;
+  private state: 'starting' | 'serving' | 'retiring' | 'draining' = 'starting';
+
+  constructor(
+    private menu: Menu,
+    private readonly supervisor: Supervisor,
+  ) {}
+
+  async listen(place: Place, count: number): Promise<number> {
+    const port = await claimPort(place);
+    this.place = { ...place, port, reusePort: true };
+    await Promise.all(Array.from({ length: count }, () => once(this.spawn(), 'message')));
+    this.state = 'serving';
+    return port;
+  }
+
+  update(menu: Menu): void {
+    this.menu = menu;
+    this.post(menu);
+  }
+
+  retire(): void {
+    this.state = 'retiring';
+    this.post('retire');
+  }
+
+  async drain(): Promise<void> {
+    this.state = 'draining';
+    this.post('drain');
+    await Promise.all([...this.workers].map((worker) => new Promise((resolve) => worker.once('exit', resolve))));
+  }
+
+  private post(message: ToThread): void {
+    for (const worker of this.workers) worker.postMessage(message);
+  }
+
+  private spawn(): Worker {
+    const { supervisor } = this;
+    const workerData: ThreadData = { menu: this.menu, place: this.place };
+    const worker = new Worker(new URL('./thread-main.js', import.meta.url), { workerData });
+    let cause: unknown = 'it exited';
+    this.workers.add(worker);
+    if (this.state === 'retiring') worker.postMessage('retire');
+    worker.on('message', async (message: FromThread) => {
+      if (message === 'listening') return;
+      if ('error' in message) supervisor.onError(message.error);
+      else message.replyTo.postMessage(await supervisor.office(message.errand));
+    });
+    worker.on('error', (error) => {
+      cause = error;
+    });
+    return worker.on('exit', () => {
+      this.workers.delete(worker);
+      if (this.state === 'draining') return;
+      supervisor.onDeath(cause);
+      setTimeout(() => this.state === 'draining' || this.spawn(), RESTART_MS);
+    });
+  }
+}
