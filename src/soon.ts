@@ -14,3 +14,13 @@ export function then<Value, Next>(value: Value | PromiseLike<Value>, next: (valu
 export function allOf<Value>(values: Soon<Value>[]): Soon<Value[]> {
   return values.some(isPending) ? Promise.all(values) : (values as Value[]);
 }
+
+/** `recover` hears of a throw and of a rejection alike. */
+export function attempt<Value>(run: () => Soon<Value>, recover: (error: unknown) => Value): Soon<Value> {
+  try {
+    const value = run();
+    return value instanceof Promise ? value.catch(recover) : value;
+  } catch (error) {
+    return recover(error);
+  }
+}

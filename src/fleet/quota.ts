@@ -108,14 +108,15 @@ export class Quota {
   }
 
   /** Resolves once the tokens are the caller's. The callers of one thread are served in order. */
-  wait(key?: Key, cost = 1, options?: WaitOptions): Promise<void> {
-    try {
-      checkKey(key);
-      checkTokens('cost', cost);
-      return this.parts.waits.wait(this.teller, key, cost, parseWait(options));
-    } catch (error) {
-      return Promise.reject(error);
-    }
+  async wait(key?: Key, cost = 1, options?: WaitOptions): Promise<void> {
+    await this.waitForAdmission(key, cost, options);
+  }
+
+  /** @internal */
+  waitForAdmission(key: Key, cost: number, options?: WaitOptions): Promise<Decision | undefined> {
+    checkKey(key);
+    checkTokens('cost', cost);
+    return this.parts.waits.wait(this.teller, key, cost, parseWait(options));
   }
 
   /** Spends leased tokens only, at once. With none at hand it says false, and asks for more in the background. */

@@ -1,4 +1,5 @@
 import type { Key } from '../limiter/arguments.js';
+import type { Decision } from '../limiter/decision.js';
 import type { RollCall } from '../limiter/waiting/roll-call.js';
 import { Turnstile } from '../limiter/waiting/turnstile.js';
 import { type Patience, Waiter } from '../limiter/waiting/waiter.js';
@@ -24,12 +25,13 @@ export class Waits {
     private readonly rollCall: RollCall,
   ) {}
 
-  wait(teller: Teller, key: Key, cost: number, { signal, timeoutMs }: Patience): Promise<void> {
+  /** Resolves with the admission, unless the tokens were booked. */
+  wait(teller: Teller, key: Key, cost: number, { signal, timeoutMs }: Patience): Promise<Decision | undefined> {
     const known = this.queues.get(key);
     const made = known === undefined ? teller.takeLocally(key, cost) : undefined;
     if (made?.allowed) {
       teller.count(true, false, made);
-      return Promise.resolve();
+      return Promise.resolve(made);
     }
     const queue = known ?? this.open(teller, key);
     const pursuit = new Pursuit(teller, key, cost);
@@ -46,7 +48,7 @@ export class Waits {
         .finally(() => queue.pursuits.delete(pursuit));
     });
     waiter.sit(seat);
-    return waiter.promise;
+    return waiter.promise.then(() => (pursuit.made?.allowed ? pursuit.made : undefined));
   }
 
   /** After this thread has changed a key. */

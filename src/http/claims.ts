@@ -5,7 +5,7 @@ import { checkNames, checkTokens, type Key } from '../limiter/arguments.js';
 import { MOST_ENTRIES } from '../limiter/entries.js';
 import { type Soon, then } from '../soon.js';
 import type { Clients } from './client.js';
-import { fallbackKey, ownKey } from './keys.js';
+import { fallbackKey, GONE, ownKey } from './keys.js';
 import { checkFunction, type GuardOptions, LIMIT_OPTIONS, type LimitOptions } from './options.js';
 import { type Claim, checkSubject, isSubject, type Subject } from './subject.js';
 
@@ -26,10 +26,10 @@ function keyReader<Req, Res>(
   clients: Clients<Req>,
 ): Reader<Req, Res, Key> {
   if (key === false) return () => undefined;
-  if (key === undefined) return (request) => clients.addressOf(request);
+  if (key === undefined) return (request) => clients.presentAddressOf(request) ?? GONE;
   checkFunction(`${at}key`, key, 'a function of the request, or false for the common bucket');
   return (request, response) =>
-    then(key(request, response), (given) => ownKey(given) ?? fallbackKey(clients.addressOf(request)));
+    then(key(request, response), (given) => ownKey(given) ?? fallbackKey(clients.presentAddressOf(request)));
 }
 
 function costReader<Req, Res>(at: string, { cost = 1 }: LimitOptions<[Req, Res]>): Reader<Req, Res, number> {

@@ -3,6 +3,7 @@ import type { Server, Socket } from 'node:net';
 import { invalid } from '../errors.js';
 import { checkNames, checkWhole } from '../limiter/arguments.js';
 import { grouper, parseAddress } from './address.js';
+import { forOf, lastSeparator } from './forwarded.js';
 import { parseTrust, type Trust, type TrustProxy } from './trust.js';
 import { Warnings } from './warning.js';
 
@@ -28,11 +29,14 @@ export interface Origin<Req> {
   arrival(request: Req): Arrival;
   /** By the framework's own setting for proxies. Undefined if that is not set. */
   forwardedAddress(request: Req): string | undefined;
+  /** Whether that setting believes whatever a client writes. */
+  trustsAnyone?(request: Req): boolean;
 }
 
-/** For a socket that has closed. All such requests share it. */
+/** For a request with no socket, or one that has closed. */
 const UNKNOWN = 'unknown';
-const FORWARDED_FOR = /(?:^|;)\s*for="?([^";]*)/i;
+const SET_TRUST =
+  "Set rateLimit's own trustProxy to the number of proxies in front of this server, or to their addresses";
 
 function peerOf(socket: (Socket & { server?: Server }) | undefined): string {
   const address = socket?.remoteAddress;
@@ -45,6 +49,7 @@ function peerOf(socket: (Socket & { server?: Server }) | undefined): string {
 export class Clients<Req> {
   private readonly trust: Trust | undefined;
   private readonly header: string;
+  private hasCheckedFramework = false;
   private readonly group: (address: string) => string;
 
   constructor(
@@ -73,13 +78,22 @@ export class Clients<Req> {
     return this.group(isForwarded && this.trust === undefined ? this.askFramework(request, peer) : peer);
   }
 
+  /** Undefined for a client that has reset its connection, which would otherwise escape its own bucket and any block. */
+  presentAddressOf(request: Req): string | undefined {
+    const address = this.addressOf(request);
+    if (address !== UNKNOWN) return address;
+    const { socket } = this.origin.arrival(request);
+    return socket?.destroyed || socket?.localPort !== undefined ? undefined : address;
+  }
+
   /** From the right, since a client can write anything on the left. */
   private follow(list: string, peer: string, trust: Trust): string {
+    const isStandard = this.header === 'forwarded';
     let address = peer;
     for (let end = list.length, hop = 0; end > 0 && trust(address, hop); hop++) {
-      const comma = list.lastIndexOf(',', end - 1);
+      const comma = isStandard ? lastSeparator(list, ',', end) : list.lastIndexOf(',', end - 1);
       const item = list.slice(comma + 1, end).trim();
-      const named = parseAddress(this.header === 'forwarded' ? (FORWARDED_FOR.exec(item)?.[1] ?? '') : item);
+      const named = parseAddress(isStandard ? forOf(item) : item);
       // Text that is no address would be a new bucket each time. The proxy that passed it on answers for it.
       if (named === undefined) break;
       address = named;
@@ -89,12 +103,18 @@ export class Clients<Req> {
   }
 
   private askFramework(request: Req, peer: string): string {
+    if (!this.hasCheckedFramework && this.origin.trustsAnyone?.(request)) {
+      const message =
+        'The framework trusts every proxy, so each client can choose its own address, and escape its limit';
+      this.warnings.emit('TOKENWELL_TRUSTS_ANYONE', `${message}. ${SET_TRUST}`);
+    }
+    this.hasCheckedFramework = true;
     const address = this.origin.forwardedAddress(request);
     if (address !== undefined) return parseAddress(address) ?? peer;
     this.warnings.emit(
       'TOKENWELL_UNTRUSTED_PROXY',
-      "A request has a forwarded header, but no proxy is trusted, so all of a proxy's clients share one limit. Set " +
-        'trustProxy to the number of proxies in front of this server, or to their addresses. If there is none, set it to false',
+      "A request has a forwarded header, but its sender is not trusted, so all of a proxy's clients share one limit. " +
+        `${SET_TRUST}. If there is none, set it to false`,
     );
     return peer;
   }
@@ -114,6 +134,7 @@ export function addressReader<Req>(origin: Origin<Req>): (request: Req, options?
   const known = new Map<string, Clients<Req>>();
   const warnings = new Warnings();
   return (request, options = {}) => {
+    if (typeof request !== 'object' || request === null) throw invalid('request', "the framework's request", request);
     checkNames(options, ADDRESS_OPTIONS);
     const name = JSON.stringify(options);
     if (!known.has(name)) {

@@ -26,12 +26,27 @@ interface Framed extends Pick<IncomingMessage, 'headers' | 'socket'> {
   readonly app?: unknown;
 }
 
+function expressTrust(request: Framed): unknown {
+  const app = request.app as { get?(setting: string): unknown } | undefined;
+  return typeof app?.get === 'function' ? app.get('trust proxy') : undefined;
+}
+
+/** No real chain of proxies is this long. */
+const STRANGERS = Array.from({ length: 32 }, (_, i) => `198.51.100.${i}`);
+const FROM_STRANGERS = {
+  raw: { headers: { 'x-forwarded-for': STRANGERS.join() }, socket: { remoteAddress: '192.0.2.1' } },
+};
+
 export const ORIGIN: Origin<Framed> = {
   arrival: (request) => request,
   forwardedAddress(request) {
-    const app = request.app as { get?(setting: string): unknown } | undefined;
-    const isSet = typeof app?.get === 'function' ? app.get('trust proxy') : request.ips;
-    return isSet ? request.ip : undefined;
+    // Fastify's list begins with the socket's peer, and ends there if that is not trusted.
+    return (expressTrust(request) ?? (request.ips?.length ?? 0) > 1) ? request.ip : undefined;
+  },
+  trustsAnyone(request) {
+    // Fastify does not show its setting, only what follows from it.
+    if (!('raw' in request)) return expressTrust(request) === true;
+    return Reflect.get(request, 'ips', FROM_STRANGERS)?.includes(STRANGERS[0]!) === true;
   },
 };
 
@@ -39,6 +54,7 @@ const HOST: Host<IncomingMessage, ServerResponse> = {
   ...ORIGIN,
   getField: (response, name) => response.getHeader(name),
   setField: (response, name, value) => response.setHeader(name, value),
+  removeField: (response, name) => response.removeHeader(name),
   getDecision: (request) => request.rateLimit,
   setDecision: (request, decision) => {
     request.rateLimit = decision;

@@ -4,10 +4,11 @@ import { systemMs } from '../clock/monotonic.js';
 import type { ErrorCode } from '../errors.js';
 import type { Decision } from '../limiter/decision.js';
 import { type Entry, stricter } from '../limiter/entries.js';
+import { Limiter } from '../limiter/limiter.js';
 import { waitAll } from '../limiter/waiting/wait-all.js';
 import type { WaitOptions } from '../limiter/waiting/waiter.js';
 import type { Claim } from './subject.js';
-import { areLocal, refundClaim, type Taking, take } from './taking.js';
+import { areLocal, refundClaim, refundOutcome, type Taking, take } from './taking.js';
 
 export type Result = Pick<Taking, 'decision' | 'refund'>;
 
@@ -28,9 +29,18 @@ async function admission(claims: readonly Claim[]): Promise<Decision> {
   return readings.map((each): Decision => ({ ...each, allowed: true, reason: 'ok', retryAfterMs: 0 })).reduce(stricter);
 }
 
-function waitFor(claims: readonly Claim[], options: WaitOptions): Promise<void> {
+/** Resolves with the way to give the tokens back. */
+async function waitFor(claims: readonly Claim[], options: WaitOptions): Promise<() => Promise<unknown>> {
   const [subject, key, cost] = claims[0]!;
-  return claims.length === 1 ? subject.wait(key, cost, options) : waitAll(claims as readonly Entry[], options);
+  if (subject instanceof Limiter)
+    await (claims.length === 1 ? subject.wait(key, cost, options) : waitAll(claims as readonly Entry[], options));
+  else {
+    const made = await subject.waitForAdmission(key, cost, options);
+    if (made !== undefined)
+      return async () =>
+        refundOutcome({ demand: { source: subject.teller, id: subject.teller.id, key, cost }, made }, claims);
+  }
+  return async () => Promise.all(claims.map(refundClaim));
 }
 
 /**
@@ -47,9 +57,9 @@ export async function delay(
   const decider = refusal.decider();
   const isDecider = ([subject, key]: Claim): boolean => subject === decider[0] && key === decider[1];
   const [awaited, rest] = areLocal(claims) ? [claims, []] : [[decider], claims.filter((claim) => !isDecider(claim))];
-  const refundAwaited = (): Promise<unknown> => Promise.all(awaited.map(async (claim) => refundClaim(claim)));
+  let refundAwaited: () => Promise<unknown>;
   try {
-    await waitFor(awaited, { timeout: timeoutMs, signal });
+    refundAwaited = await waitFor(awaited, { timeout: timeoutMs, signal });
   } catch (error) {
     const { code, retryAfterMs = 0 } = Object(error);
     if (!DENIALS.includes(code)) throw error;

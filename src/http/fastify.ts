@@ -2,13 +2,13 @@
 
 import type { FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest, RouteOptions } from 'fastify';
 import { invalid, show } from '../errors.js';
-import { checkNames } from '../limiter/arguments.js';
 import type { Decision } from '../limiter/decision.js';
-import { then } from '../soon.js';
+import { isPending, then } from '../soon.js';
+import { ADDRESS_OPTIONS } from './client.js';
 import { ORIGIN } from './connect.js';
 import { Guard, type Host } from './guard.js';
 import { chained, onAnswer, signalOf } from './node.js';
-import { GUARD_OPTIONS, type GuardOptions } from './options.js';
+import { checkOptions, GUARD_OPTIONS, type GuardOptions } from './options.js';
 import { PROBLEM_TYPE, problemOf, statusOf } from './problem.js';
 import { Warnings } from './warning.js';
 
@@ -17,13 +17,13 @@ export { clientAddress } from './connect.js';
 const HOOKS = ['onRequest', 'preValidation', 'preHandler'] as const;
 
 export interface RateLimitOptions extends GuardOptions<[request: FastifyRequest, reply: FastifyReply]> {
-  /** When the limit is checked. Default: `'onRequest'` for the plugin's, and the end of `'preHandler'` for a route's. */
+  /** When the limit is checked. Default: `'onRequest'`, but the end of `'preHandler'` for a route's own limiter or key. */
   hook?: (typeof HOOKS)[number] | undefined;
 }
 
-/** What it leaves out is as the plugin has it. */
+/** With a limiter of its own, it takes only the plugin's key, address options, `headers` and `refuse`. Without, all. */
 export interface RouteRateLimitOptions extends RateLimitOptions {
-  /** Whether the plugin's own check is left out. Default: only if the route names no limiter of its own. */
+  /** Whether the plugin's own check is left out. Default: only if the route has no limiter or key of its own. */
   replace?: boolean | undefined;
 }
 
@@ -43,15 +43,19 @@ type Check = (request: FastifyRequest, reply: FastifyReply, done: Done) => void;
 
 /** On an instance: its nearest registration, which alone serves its routes' limits. */
 const NEAREST = Symbol('tokenwell.nearest');
-/** In the config of a route whose limit is in place: the registration that it replaces, or null. */
-const REPLACED = Symbol('tokenwell.replaced');
-type Marked = { [NEAREST]?: Registration; [REPLACED]?: Registration | null };
+/** In the config of a route whose limit is in place: the registration that it replaces, and what runs instead. */
+const PLACED = Symbol('tokenwell.placed');
+type Marked = { [NEAREST]?: Registration; [PLACED]?: { replaces?: Registration; instead?: Check } };
+
+const ROUTE_OPTIONS = ['hook', 'replace'];
+const SHARED_OPTIONS = ['key', 'headers', 'refuse', ...ADDRESS_OPTIONS];
 
 const HOST: Host<FastifyRequest, FastifyReply> = {
+  ...ORIGIN,
   arrival: (request) => request.raw,
-  forwardedAddress: ORIGIN.forwardedAddress,
   getField: (reply, name) => reply.getHeader(name),
   setField: (reply, name, value) => void reply.header(name, value),
+  removeField: (reply, name) => void reply.removeHeader(name),
   getDecision: (request) => request.rateLimit,
   setDecision: (request, decision) => {
     request.rateLimit = decision;
@@ -81,7 +85,10 @@ function namesLimit(options: RateLimitOptions): boolean {
 class Registration {
   private readonly warnings = new Warnings();
 
-  constructor(private readonly options: Omit<RateLimitOptions, 'hook'>) {}
+  constructor(
+    private readonly options: Omit<RateLimitOptions, 'hook'>,
+    readonly hook: (typeof HOOKS)[number],
+  ) {}
 
   /** The plugin's own check. With no limit of its own, it still finds routes whose limit was missed. */
   ownCheck(): Check {
@@ -92,53 +99,71 @@ class Registration {
     return (request, reply, done) => {
       const config = request.routeOptions.config as RouteOptions['config'] & Marked;
       const own = config?.rateLimit;
-      if (own && config[REPLACED] === undefined) done(missedRoute(request));
-      else if (!isGlobal || own === false || (own && config[REPLACED] === this)) done();
+      const placed = config?.[PLACED];
+      if (own && placed === undefined && !this.isForeign(own)) done(missedRoute(request));
+      else if (placed?.replaces === this && placed.instead !== undefined) placed.instead(request, reply, done);
+      else if (!isGlobal || own === false || placed?.replaces === this) done();
       else check(request, reply, done);
     };
   }
 
   addRoute(route: RouteOptions): void {
     const own = route.config?.rateLimit;
-    if (own === undefined || own === false) return;
-    checkNames(own, [...GUARD_OPTIONS, 'hook', 'replace']);
-    const isOwnLimit = namesLimit(own);
-    const { hook = 'preHandler', replace = !isOwnLimit, ...options } = own;
+    if (own === undefined || own === false || this.isForeign(own)) return;
+    checkOptions(own, ROUTE_OPTIONS);
+    const hasOwnBuckets = namesLimit(own) || own.key !== undefined;
+    const { hook = hasOwnBuckets ? 'preHandler' : this.hook, replace = !hasOwnBuckets, ...options } = own;
     if (typeof replace !== 'boolean') throw invalid('replace', 'true or false', replace);
-    const { limiter, limits, ...defaults } = this.options;
-    const check = this.checkFor({ ...(isOwnLimit ? defaults : this.options), ...options });
+    const inherited = Object.entries(this.options).filter(
+      ([name]) => !namesLimit(own) || SHARED_OPTIONS.includes(name),
+    );
+    const check = this.checkFor({ ...Object.fromEntries(inherited), ...options });
     const stage = parseHook(hook);
+    // In the plugin's own place it comes before the route's hooks, and so covers requests that fail to authenticate.
+    const takesPlace = replace && !hasOwnBuckets && stage === this.hook;
     // Copies, since the route's twin for HEAD starts from the same array and config.
-    Object.assign(route, {
-      [stage]: [route[stage] ?? [], check].flat(),
-      config: { ...route.config, [REPLACED]: replace ? this : null },
-    });
+    if (!takesPlace) Object.assign(route, { [stage]: [route[stage] ?? [], check].flat() });
+    const placed = { ...(replace && { replaces: this }), ...(takesPlace && { instead: check }) };
+    Object.assign(route, { config: { ...route.config, [PLACED]: placed } });
+  }
+
+  /** A shadow may run beside @fastify/rate-limit, whose routes use the same property. */
+  private isForeign(own: object): boolean {
+    const isKnown = (name: string): boolean => GUARD_OPTIONS.includes(name) || ROUTE_OPTIONS.includes(name);
+    return this.options.shadow === true && !namesLimit(Object(own)) && !Object.keys(own).every(isKnown);
   }
 
   private checkFor(options: RateLimitOptions): Check {
     const guard = new Guard(options, HOST, this.warnings);
     const { refuse = sendProblem } = options;
-    const send = (request: FastifyRequest, reply: FastifyReply, decision: Decision): unknown =>
-      then(refuse(request, reply.code(statusOf(decision)), decision), (body) => {
-        if (body !== undefined) reply.send(body);
+    const send = (request: FastifyRequest, reply: FastifyReply, decision: Decision): unknown => {
+      const given = refuse(request, reply.code(statusOf(decision)), decision);
+      // As with a handler, an async function that has sent nothing by its end sends an empty body.
+      return then(given, (body) => {
+        if (body !== undefined || (isPending(given) && !reply.sent && !reply.raw.headersSent)) reply.send(body);
       });
+    };
     return chained(guard, send, (error, done: Done) => done(error));
   }
 }
 
 function missedRoute({ routeOptions }: FastifyRequest): Error {
+  if (routeOptions.url === undefined)
+    return new Error("A not-found handler takes no config.rateLimit. The plugin's own limit covers unknown paths");
   return new Error(
     `The rate limit of ${show(routeOptions.url)} is not in place. Declare the route after \`await app.register(rateLimit)\``,
   );
 }
 
 async function register(app: FastifyInstance & Marked, given: RateLimitOptions): Promise<void> {
-  checkNames(given, [...GUARD_OPTIONS, 'hook']);
+  if (given === undefined) throw new TypeError('rateLimit is a plugin: `await app.register(rateLimit, { limiter })`');
+  checkOptions(given, ['hook']);
   const { hook = 'onRequest', ...options } = given;
-  const registration = new Registration(options);
-  app.addHook(parseHook(hook) as 'onRequest', registration.ownCheck());
+  const registration = new Registration(options, parseHook(hook));
+  app.addHook(registration.hook as 'onRequest', registration.ownCheck());
   if (!app.hasRequestDecorator('rateLimit')) app.decorateRequest('rateLimit', undefined);
-  app[NEAREST] = registration;
+  // A limit on trial must not take routes over from one in force.
+  if (!options.shadow || app[NEAREST] === undefined) app[NEAREST] = registration;
   app.addHook('onRoute', function (this: FastifyInstance & Marked, route) {
     if (this[NEAREST] === registration) registration.addRoute(route);
   });

@@ -12,6 +12,7 @@ export type HeaderStyle = (typeof STYLES)[number];
 export interface FieldAccess<Res> {
   getField(response: Res, name: string): unknown;
   setField(response: Res, name: string, value: string): void;
+  removeField(response: Res, name: string): void;
 }
 
 /** `isStacked` says that an earlier middleware may have written the same fields. */
@@ -103,6 +104,7 @@ function trioWriter<Res>(access: FieldAccess<Res>, prefix: string, isUnixTime: b
     const ms = decision.allowed ? decision.resetMs : decision.retryAfterMs;
     const seconds = wholeSeconds(isUnixTime ? Date.now() + ms : ms);
     if (seconds !== undefined) access.setField(response, reset, `${seconds}`);
+    else if (isStacked) access.removeField(response, reset);
   };
 }
 

@@ -1,14 +1,14 @@
 import { durationMs } from '../clock/duration.js';
 import { invalid } from '../errors.js';
-import { checkNames } from '../limiter/arguments.js';
 import type { Decision } from '../limiter/decision.js';
 import { stricter } from '../limiter/entries.js';
-import { isPending, type Soon, then } from '../soon.js';
+import { attempt, type Soon, then } from '../soon.js';
 import { claimsReader, type Reader } from './claims.js';
 import { Clients, type Origin } from './client.js';
 import { delay, isWorthWaiting, type Result } from './delay.js';
 import { type FieldAccess, type FieldWriter, fieldWriters, retryAfterSeconds } from './fields.js';
-import { checkFunction, GUARD_OPTIONS, type GuardOptions } from './options.js';
+import { GONE } from './keys.js';
+import { checkFunction, checkOptions, type GuardOptions } from './options.js';
 import { type Claim, takeOne } from './subject.js';
 import { type Taking, take } from './taking.js';
 import { Warnings } from './warning.js';
@@ -30,6 +30,11 @@ export type Verdict = 'pass' | 'drop' | Decision;
 
 const COUNTS = ['all', 'failures', 'successes'];
 
+/** Decisions made in shadow mode, which yield to any other in what the handler sees. */
+const shadows = new WeakSet<Decision>();
+
+const isGone = (claim: Claim): boolean => claim[1] === GONE;
+
 /** One middleware's work on each request, in any framework. It makes a promise only where it must wait. */
 export class Guard<Req, Res> {
   private readonly claimsOf: Reader<Req, Res, readonly Claim[]>;
@@ -44,7 +49,7 @@ export class Guard<Req, Res> {
     private readonly host: Host<Req, Res>,
     readonly warnings = new Warnings(),
   ) {
-    checkNames(options, GUARD_OPTIONS);
+    checkOptions(options);
     const { count = 'all', isFailure, delay = 0, shadow = false, headers = 'ietf' } = options;
     if (!COUNTS.includes(count)) throw invalid('count', `one of '${COUNTS.join("', '")}'`, count, 'string');
     if (typeof shadow !== 'boolean') throw invalid('shadow', 'true or false', shadow);
@@ -73,17 +78,13 @@ export class Guard<Req, Res> {
       this.warnings.failed('A limit in shadow mode could not count a request', error);
       return 'pass';
     };
-    try {
-      const verdict = this.judge(request, response);
-      return isPending(verdict) ? verdict.catch(excuse) : verdict;
-    } catch (error) {
-      return excuse(error);
-    }
+    return attempt(() => this.judge(request, response), excuse);
   }
 
   private judge(request: Req, response: Res): Soon<Verdict> {
     return then(this.claimsOf(request, response), (claims) => {
       if (claims.length === 0) return 'pass';
+      if (claims.some(isGone)) return this.isShadow ? 'pass' : 'drop';
       if (claims.length === 1 && this.count === 'all' && this.delayMs === 0)
         return then(takeOne(claims[0]!), (decision) => this.announce(request, response, claims, decision));
       return then(take(claims), (taking) => this.follow(request, response, claims, taking));
@@ -97,33 +98,40 @@ export class Guard<Req, Res> {
     }
     const signal = this.host.signalOf(response);
     return delay(claims, taking, this.delayMs, signal).then(
-      (result) => this.settle(request, response, claims, result),
+      // Not every response hears that its client has left: a pipelined one has no socket yet.
+      (result) =>
+        this.host.arrival(request).socket?.destroyed ? 'drop' : this.settle(request, response, claims, result),
       (error) => (signal.aborted ? 'drop' : Promise.reject(error)),
     );
   }
 
   private settle(request: Req, response: Res, claims: readonly Claim[], result: Result): Verdict {
     if (result.decision.allowed && this.count !== 'all')
-      this.host.onAnswer(response, (status) => void this.refundIfDue(request, response, status, result));
+      this.host.onAnswer(response, (status) => this.refundIfDue(request, response, status, result));
     return this.announce(request, response, claims, result.decision);
   }
 
-  private async refundIfDue(request: Req, response: Res, status: number, { refund }: Result): Promise<void> {
-    try {
-      const verdict = this.isFailure === undefined ? status >= 400 : this.isFailure(request, response);
-      const hasFailed = Boolean(isPending(verdict) ? await verdict : verdict);
-      if (hasFailed !== (this.count === 'failures')) await refund();
-    } catch (error) {
-      this.warnings.failed('A request that may not count has kept its charge', error);
-    }
+  private refundIfDue(request: Req, response: Res, status: number, { refund }: Result): void {
+    attempt(
+      () => {
+        const verdict = this.isFailure === undefined ? status >= 400 : this.isFailure(request, response);
+        return then(verdict, (hasFailed) => Boolean(hasFailed) !== (this.count === 'failures') && refund());
+      },
+      (error) => this.warnings.failed('A request that may not count has kept its charge', error),
+    );
   }
 
   private announce(request: Req, response: Res, claims: readonly Claim[], decision: Decision): Verdict {
     const { host, writers } = this;
     const earlier = host.getDecision(request);
+    if (this.isShadow) {
+      shadows.add(decision);
+      if (earlier === undefined) host.setDecision(request, decision);
+      return 'pass';
+    }
     // Another library may have used the same property.
-    host.setDecision(request, earlier?.reason === undefined ? decision : stricter(earlier, decision));
-    if (this.isShadow) return 'pass';
+    const counts = earlier?.reason !== undefined && !shadows.has(earlier);
+    host.setDecision(request, counts ? stricter(earlier, decision) : decision);
     if (host.isAnswered(response)) return decision.allowed ? 'pass' : 'drop';
     for (let i = 0; i < writers.length; i++) writers[i]!(response, decision, claims, earlier !== undefined);
     if (decision.allowed) return 'pass';

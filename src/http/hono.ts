@@ -46,6 +46,8 @@ const HOST: Host<Context, Visit> = {
   getField: ({ c, outgoing }, name) => (outgoing === undefined ? c.res.headers.get(name) : outgoing.getHeader(name)),
   setField: ({ c, outgoing }, name, value) =>
     outgoing === undefined ? c.res.headers.set(name, value) : void outgoing.setHeader(name, value),
+  removeField: ({ c, outgoing }, name) =>
+    outgoing === undefined ? c.res.headers.delete(name) : outgoing.removeHeader(name),
   getDecision: (c) => c.get('rateLimit'),
   setDecision: (c, decision) => c.set('rateLimit', decision),
   isAnswered: ({ outgoing }) => outgoing?.headersSent === true,
@@ -68,7 +70,10 @@ export function rateLimit<E extends Env = Env>(options: RateLimitOptions<E>): Mi
     if (verdict === 'pass') return onAnswer === undefined ? next() : next().then(() => onAnswer(c.res.status));
     if (verdict === 'drop') return c.body(null, 429);
     c.status(statusOf(verdict));
-    return refuse(c as Context<E> & Context, verdict);
+    // A `Response` that the user has made knows nothing of the context's status.
+    return then(refuse(c as Context<E> & Context, verdict), (made) =>
+      made?.status === 200 ? new Response(made.body, { status: statusOf(verdict), headers: made.headers }) : made,
+    );
   };
   return (c, next) => {
     const visit: Visit = { c, outgoing: bindingsOf(c)?.outgoing, onAnswer: undefined };

@@ -8,9 +8,12 @@ export type RequestKey = string | number | bigint | null | undefined;
 /** No request's own key reaches a bucket under this prefix, except by its hash. */
 const RESERVED = 'tokenwell:';
 
+/** In place of the key of a client that has left with its address unknown. */
+export const GONE = `${RESERVED}gone`;
+
 /** For a request that has no key of its own. */
-export function fallbackKey(address: string): string {
-  return `${RESERVED}address:${address}`;
+export function fallbackKey(address: string | undefined): string {
+  return address === undefined ? GONE : `${RESERVED}address:${address}`;
 }
 
 /** Undefined if it is missing. */

@@ -2,7 +2,7 @@
 
 import type { ServerResponse } from 'node:http';
 import type { Decision } from '../limiter/decision.js';
-import { isPending, type Soon } from '../soon.js';
+import { attempt, type Soon, then } from '../soon.js';
 import type { Guard, Verdict } from './guard.js';
 
 export function signalOf(response: ServerResponse): AbortSignal {
@@ -29,13 +29,10 @@ export function chained<Req, Res, Next extends (error?: Error) => void>(
   fail: (error: Error, next: Next, request: Req, response: Res) => void,
 ): (request: Req, response: Res, next: Next) => void {
   const sendRefusal = (request: Req, response: Res, next: Next, decision: Decision): void => {
-    const onError = (error: unknown): void => fail(asError(error), next, request, response);
-    try {
-      const sent = refuse(request, response, decision);
-      if (isPending(sent)) sent.then(() => {}, onError);
-    } catch (error) {
-      onError(error);
-    }
+    attempt(
+      () => then(refuse(request, response, decision), () => {}),
+      (error) => fail(asError(error), next, request, response),
+    );
   };
   const obey = (request: Req, response: Res, next: Next, verdict: Verdict): void => {
     if (verdict === 'pass') next();

@@ -1,10 +1,11 @@
 import type { Duration } from '../clock/duration.js';
 import { invalid } from '../errors.js';
+import { checkNames } from '../limiter/arguments.js';
 import type { Decision } from '../limiter/decision.js';
 import { ADDRESS_OPTIONS, type AddressOptions } from './client.js';
 import type { HeaderStyle } from './fields.js';
 import type { RequestKey } from './keys.js';
-import type { Subject } from './subject.js';
+import { isSubject, type Subject } from './subject.js';
 
 /** `Args` are those of the framework's handlers. */
 export type PerRequest<Args extends unknown[], Value> = (...args: Args) => Value | PromiseLike<Value>;
@@ -46,6 +47,16 @@ export const GUARD_OPTIONS = [
   ...ADDRESS_OPTIONS,
   ...['limits', 'count', 'isFailure', 'delay', 'shadow', 'headers', 'refuse'],
 ];
+
+/** With a hint for the usual slips, in which the options are a limiter, a request or an application. */
+export function checkOptions(options: unknown, more: readonly string[] = []): void {
+  if (isSubject(options)) throw new TypeError('options is a limiter or a quota. Pass it as { limiter }');
+  if (['method', 'req', 'register'].some((name) => name in Object(options)))
+    throw new TypeError(
+      "Call rateLimit({ limiter }) to make the middleware. Fastify registers that of 'tokenwell/fastify'",
+    );
+  checkNames(options, [...GUARD_OPTIONS, ...more]);
+}
 
 export function checkFunction(argument: string, value: unknown, expected = 'a function'): void {
   if (value !== undefined && typeof value !== 'function') throw invalid(argument, expected, value);

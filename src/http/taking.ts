@@ -36,7 +36,7 @@ export function refundClaim([subject, key, cost]: Claim): Soon<void> {
 }
 
 /** A plain refund would free a window's newest tokens, which may be another request's, in the next window. */
-function refundOutcome({ demand, made, mark }: Outcome, claims: readonly Claim[]): Soon<void> {
+export function refundOutcome({ demand, made, mark }: Outcome, claims: readonly Claim[]): Soon<void> {
   const { source, key, cost } = demand;
   const claim = claimOf(demand, claims);
   if (!(source instanceof Gate) && made.degraded) return source.refundShare(key, cost);

@@ -1,4 +1,5 @@
-export type WarningCode = 'TOKENWELL_UNTRUSTED_PROXY' | 'TOKENWELL_NO_SOCKET' | 'TOKENWELL_OPTION_FAILED';
+export type WarningCode =
+  'TOKENWELL_UNTRUSTED_PROXY' | 'TOKENWELL_TRUSTS_ANYONE' | 'TOKENWELL_NO_SOCKET' | 'TOKENWELL_OPTION_FAILED';
 
 /** Gives each warning once, so that no client can fill a log. */
 export class Warnings {

@@ -1,5 +1,6 @@
 // What is particular to each adapter.
 
+import { EventEmitter } from 'node:events';
 import { promiseHooks } from 'node:v8';
 import express from 'express';
 import Fastify from 'fastify';
@@ -33,6 +34,14 @@ describe('a local limiter adds no promise', () => {
       limit(request, response, () => response.end(`${made.promises - before}`));
     });
     expect((await send(port)).body).toBe('0');
+  });
+
+  test('nor does its refund', async () => {
+    const [made, limiter, response] = [counter(), fixed(9), new EventEmitter()];
+    Object.assign(response, { setHeader() {}, statusCode: 200 });
+    rateLimit({ limiter, key: false, count: 'failures' })({}, response, () => {});
+    Object.assign(response, { headersSent: true }).emit('close');
+    expect([made.promises, limiter.stats().allowed, limiter.peek().remaining]).toEqual([0, 1, 9]);
   });
 
   test.each(OPTIONS)('in Fastify, with %s', async (options) => {
@@ -129,6 +138,52 @@ describe('Fastify', () => {
     expect(await ask(1, '/health')).toEqual([200]);
   });
 
+  test.each([
+    [{}, [401, 401, 401, 401, 429]],
+    [{ cost: 2 }, [401, 401, 429, 429, 429]],
+    [{ key: ({ user }) => user }, [401, 401, 401, 401, 429]],
+  ])('a route with %o still limits requests that fail to authenticate', async (rateLimit, statuses) => {
+    const onRequest = (_, reply) => reply.code(401).send();
+    const ask = await serve({ limiter: fixed(4) }, (app) => app.get('/', { onRequest, config: { rateLimit } }, ok));
+    expect(await ask(5, '/')).toEqual(statuses);
+  });
+
+  test.each([{ shadow: true }, { skip: () => true }, { count: 'failures' }, { cost: 0 }])(
+    "the plugin's %o does not weaken a route's own limiter",
+    async (options) => {
+      const config = { rateLimit: { limiter: fixed(1) } };
+      const ask = await serve({ limiter: fixed(9), ...options }, (app) => app.get('/', { config }, ok));
+      expect(await ask(2, '/')).toEqual([200, 429]);
+    },
+  );
+
+  test('a shadow leaves the routes of a limit in force, and of @fastify/rate-limit, as they are', async () => {
+    const [trial, app, other] = [fixed(9), Fastify(), Fastify()];
+    await app.register(forFastify, { limiter: fixed(2) });
+    await other.register(import('@fastify/rate-limit'));
+    for (const [each, rateLimit] of [
+      [app, { cost: 2 }],
+      [other, { max: 1, timeWindow: 60_000 }],
+    ]) {
+      await each.register(forFastify, { limiter: trial, shadow: true });
+      each.get('/', { config: { rateLimit } }, ok);
+      expect((await inTurn(2, () => each.inject('/'))).map(({ statusCode }) => statusCode)).toEqual([200, 429]);
+    }
+    expect(trial.stats().allowed).toBe(3);
+  });
+
+  test('an async refuse that gives nothing sends an empty refusal', async () => {
+    const ask = await serve({ limiter: fixed(0), refuse: async () => {} }, (app) => app.get('/', ok));
+    expect(await ask(1, '/')).toEqual([429]);
+  });
+
+  test('a count of proxies, which Fastify ignores, brings the warning', async () => {
+    const warnings = catchWarnings();
+    const app = await Fastify({ trustProxy: 1 }).register(forFastify, { limiter: fixed(9) });
+    await app.inject({ url: '/', headers: { 'x-forwarded-for': '203.0.113.7' } });
+    expect(warnings).toMatchObject([{ code: 'TOKENWELL_UNTRUSTED_PROXY' }]);
+  });
+
   test('with no limit of its own it serves only routes, once each, for HEAD and shared hooks too', async () => {
     const limiter = fixed(4);
     const shared = { preHandler: [async () => {}], config: { rateLimit: { limiter } } };
@@ -213,6 +268,12 @@ describe('Hono, with no Node socket', () => {
       '429 "api";r=0',
     ]);
     expect(warnings).toMatchObject([{ code: 'TOKENWELL_NO_SOCKET' }]);
+  });
+
+  test("a refusal in a Response of the user's own is no 200", async () => {
+    const refuse = () => Response.json({ slow: 'down' });
+    const response = await new Hono().use(forHono({ limiter: fixed(0), key: false, refuse })).request('/');
+    expect([response.status, await response.json()]).toEqual([429, { slow: 'down' }]);
   });
 
   test('a count of proxies still finds the client', async () => {

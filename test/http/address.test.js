@@ -67,6 +67,16 @@ test('only the header that the proxy is said to set is read', () => {
   ]);
 });
 
+test.each([
+  'for=203.0.113.7;host="a,for=198.51.100.1";proto=http',
+  'host="a;for=198.51.100.1";for=203.0.113.7',
+  'for=203.0.113.7;host="a;for=198.51.100.1"',
+  'for=203.0.113.7;host="a\\",for=198.51.100.1;x=\\""',
+  'for=198.51.100.1;x=", for=203.0.113.7;host="a\\\\"',
+])('quoted text in %s names no client', (forwarded) => {
+  expect(clientAddress(from(PROXY, { forwarded }), { trustProxy: 1, addressHeader: 'forwarded' })).toBe('203.0.113.7');
+});
+
 test('more clients than are remembered are still told apart', () => {
   const addresses = Array.from({ length: 3000 }, (_, i) => `2001:db8:${(i + 1).toString(16)}::`);
   expect(addresses.map((address) => behind(`${address}1`))).toEqual(addresses.map((address) => `${address}/56`));

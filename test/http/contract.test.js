@@ -1,6 +1,7 @@
 // What every adapter must do, over real sockets.
 
 import { mkdtempSync, rmSync } from 'node:fs';
+import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join as joinPath } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -251,7 +252,26 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (_, framework) => {
         expect(await charged({ trustProxy: false }, through, CHAIN, { trust })).toEqual([HOST]);
         expect(warnings).toEqual([]);
       });
+
+      test('a framework that trusts everyone brings one warning', async () => {
+        const warnings = catchWarnings();
+        const { get } = await serve({ limiter: hourly(9) }, { trust: true });
+        await inTurn(2, () => get(through));
+        expect(warnings).toMatchObject([{ code: 'TOKENWELL_TRUSTS_ANYONE' }]);
+      });
     }
+
+    test('a blocked client that resets its connection does not reach the handler', async () => {
+      const limiter = hourly(99);
+      limiter.block(HOST, '1h');
+      const { get, seen, port } = await serve({ limiter });
+      await inTurn(5, async () => {
+        const socket = connect(port, HOST);
+        await new Promise((resolve) => socket.write('POST / HTTP/1.1\r\nHost: a\r\n\r\n', resolve));
+        socket.resetAndDestroy();
+      });
+      expect([(await get()).status, seen.length]).toEqual([429, 0]);
+    });
 
     test.each([
       ['203.0.113.7:5000', '203.0.113.7:5001', '203.0.113.8:5000'],
@@ -384,6 +404,22 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (_, framework) => {
       expect([response.headers['x-ratelimit-limit'], seen[0].name]).toEqual(['2', 'of 2']);
     });
 
+    test('a refusal that no wait helps has no reset, whatever an earlier layer said', async () => {
+      const { get } = await serve([1, 0].map((burst) => ({ limiter: hourly(burst), headers: 'x-ratelimit' })));
+      const { status, headers } = await get();
+      expect([status, headers['x-ratelimit-limit'], headers['x-ratelimit-reset']]).toEqual([429, '0', undefined]);
+    });
+
+    test.each([0, 1])('the handler sees the limit in force, not a shadow in place %d', async (place) => {
+      const layers = [{ limiter: hourly(5) }].toSpliced(place, 0, {
+        limiter: hourly(0, { name: 'trial' }),
+        shadow: true,
+      });
+      const { get, seen } = await serve(layers);
+      await get();
+      expect(seen).toMatchObject([{ name: 'api', allowed: true }]);
+    });
+
     test('shadow mode only counts', async () => {
       const limiter = hourly(1);
       const { get, seen } = await serve({ limiter, shadow: true, delay: '2h' });
@@ -504,6 +540,14 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (_, framework) => {
     const { get } = await serve({ limiter, count: 'failures' });
     const responses = await inTurn(7, (i) => get({ 'x-status': i < 4 ? 200 : 401 }));
     expect(statusesOf(responses)).toEqual([200, 200, 200, 200, 401, 401, 429]);
+  });
+
+  test('in an outage, a delayed success goes back to the share too', async () => {
+    const warnings = catchWarnings();
+    const limiter = await quotaOf({ rate: 1, per: '1s', burst: 1 }, await unreachable());
+    const { get, seen } = await serve({ limiter, count: 'failures', delay: '5s' });
+    expect(statusesOf([await get({ 'x-status': 401 }), await get()])).toEqual([401, 200]);
+    expect([seen[1].degraded, (await get()).status, limiter.stats().delayed, warnings]).toEqual([true, 200, 1, []]);
   });
 
   describe('delay', () => {

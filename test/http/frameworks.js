@@ -96,7 +96,7 @@ export async function serve(
     return handle(headers);
   };
   const where = await listen(await framework.listener([options].flat(), record, trust), path);
-  return { seen, get: (headers, more) => send(where, { headers, ...more }) };
+  return { seen, port: where, get: (headers, more) => send(where, { headers, ...more }) };
 }
 
 /** The library's warnings during this test. They are not printed. */

@@ -7,6 +7,7 @@ const limiter = createLimiter({ rate: 1, burst: 1 });
 test.each([
   [undefined, 'options must be an object'],
   [{}, 'limiter must be a limiter, a quota, or a function that picks one, but got undefined'],
+  [{ method: 'GET', url: '/' }, 'Call rateLimit({ limiter }) to make the middleware'],
   [{ limiter: limiter.handle }, 'limiter must be a limiter'],
   [{ limiter, windowMs: 1 }, "Unknown option 'windowMs'"],
   [{ limiter, limits: [limiter] }, 'not both'],
@@ -31,4 +32,8 @@ test.each([
   [{ limiter, ipv6Prefix: 129 }, 'ipv6Prefix must be a whole number from 1 to 128'],
 ])('bad options %#', (options, message) => {
   expect(() => rateLimit(options)).toThrow(message);
+});
+
+test('a limiter in place of the options gets a hint', () => {
+  expect(() => rateLimit(limiter)).toThrow('Pass it as { limiter }');
 });

@@ -33,7 +33,7 @@ writeFileSync(join(source, 'package.json'), JSON.stringify({ ...manifest, script
 await run('npm', ['pack', '--pack-destination', app], source);
 const tarball = readdirSync(app).find((name) => name.endsWith('.tgz'));
 await run('tar', ['-xzf', tarball, '--strip-components=1', '-C', installed], app);
-const FRAMEWORKS = ['express', 'fastify', 'hono', '@hono', 'prom-client'];
+const FRAMEWORKS = ['express', 'fastify', 'hono', '@hono'];
 for (const name of [...Object.keys(manifest.dependencies), ...FRAMEWORKS, '@types'])
   symlinkSync(join(root, 'node_modules', name), join(app, 'node_modules', name));
 
@@ -114,7 +114,7 @@ test('the types serve a strict project that compiles files in isolation', async 
   expect(await checkTypes(text)).toBe('');
 });
 
-test.each(['http', 'fastify', 'hono', 'metrics'])(
+test.each(['http', 'express', 'fastify', 'hono', 'metrics'])(
   'tokenwell/%s can be required, and loads no framework or ioredis',
   async (name) => {
     const { stdout } = await runScript(
@@ -141,6 +141,7 @@ test("the middleware's types follow each framework", async () => {
     import { Hono } from 'hono';
     import { Registry } from 'prom-client';
     import { createLimiter, type Decision } from 'tokenwell';
+    import { rateLimit as forExpress } from 'tokenwell/express';
     import { rateLimit as forFastify } from 'tokenwell/fastify';
     import { rateLimit as forHono } from 'tokenwell/hono';
     import { clientAddress, rateLimit } from 'tokenwell/http';
@@ -156,6 +157,9 @@ test("the middleware's types follow each framework", async () => {
       .get('/:id', rateLimit({ limits: [limiter, { limiter, cost: async () => 2 }] }), (request) => {
         seen.push(request.rateLimit);
       });
+    express()
+      .use('/api', forExpress({ limiter, key: (request) => request.ip, refuse: (_, response) => response.json({}) }))
+      .post('/:id', forExpress({ limiter, key: ({ body }) => body.user }), ({ params }) => void params.id.trim());
     const app = Fastify();
     await app.register(forFastify, { limiter, skip: (request) => request.routeOptions.url === '/' });
     app.get('/', { config: { rateLimit: { limiter, key: (request) => clientAddress(request) } } }, (request) => seen.push(request.rateLimit));
