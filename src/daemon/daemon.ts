@@ -12,7 +12,7 @@ import { LocalKeeper } from './local-keeper.js';
 import { DaemonMetrics } from './metrics.js';
 import { isReadOnly } from './operator/names.js';
 import { operate } from './operator/operations.js';
-import type { Service } from './server/listener.js';
+import { type Service, stopAll } from './server/listener.js';
 import type { Errand, Menu, Reply } from './server/menu.js';
 import { jsonReply, problemReply } from './server/replies.js';
 import { serve } from './server/serve.js';
@@ -65,7 +65,7 @@ class Daemon {
     this.isStopping = true;
     for (const service of this.services) service.retire();
     await sleep(this.settings.drainDelay);
-    await Promise.all([this.reloads, ...this.services.map((service) => service.drain())]);
+    await Promise.all([this.reloads, stopAll(this.services)]);
     await this.keeper.close();
   }
 

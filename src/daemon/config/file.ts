@@ -64,6 +64,8 @@ function parse(path: string, text: string): Pick<ConfigFile, 'tree' | 'lineOf'> 
   const document = parseDocument(/\.json[c5]?$/i.test(path) ? stripJsonComments(text) : text, options);
   const [error] = [...document.errors, ...document.warnings];
   if (error?.code === 'MULTIPLE_DOCS') throw fail(error.pos[0], 'a second document begins here. Remove the ---');
+  const oddSpace = error === undefined ? -1 : text.search(/^[^#\n]*[^\S \t\n]/m);
+  if (oddSpace >= 0) throw fail(oddSpace, 'this line has a no-break or other special space. Type a plain one');
   // Past its first words, a message may quote the file.
   if (error !== undefined)
     throw fail(error.pos[0], `not valid YAML or JSON: ${error.message.replace(/(: | ["\\]).*/s, '')}`);

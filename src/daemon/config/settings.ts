@@ -77,8 +77,8 @@ function accessOf({ redis, prefix, nodes, ...rest }: Access & Pick<Config, 'node
 }
 
 /** For an operator's command, which must work while a limit in the file is wrong. */
-export async function readAccess(flags: Flags): Promise<AccessSettings> {
-  const sources = await Sources.read(flags);
+export async function readAccess({ config, redis, prefix, socket }: Flags): Promise<AccessSettings> {
+  const sources = await Sources.read({ config, redis, prefix, socket });
   const checks = new Checks();
   const access = accessOf(sources.parse(ACCESS), checks);
   checks.conclude(sources);

@@ -28,6 +28,8 @@ export interface Claimant {
   readonly host: string;
   readonly path: string;
   readonly version: number;
+  /** Until it has first been through the claims. */
+  readonly isStarting: boolean;
   /** As they are stored, by escaped name. */
   readonly limits: ReadonlyMap<string, string>;
 }
@@ -52,7 +54,7 @@ export function without(claims: readonly Claim[], names: ReadonlySet<string>): C
 }
 
 /** This daemon before a restart, or a twin with the same file. */
-export function isPredecessor(claim: Claim, me: Omit<Claimant, 'version' | 'limits'>): boolean {
+export function isPredecessor(claim: Claim, me: Pick<Claimant, 'host' | 'path'>): boolean {
   return claim.path === me.path && claim.host === me.host;
 }
 
@@ -62,13 +64,13 @@ function succeeds(claim: Claim, me: Claimant, nowMs: number): boolean {
   const isGone = claim.expiresMs + TAKEOVER_MS < nowMs;
   // Limits from flags have no file in common.
   if (me.path === '' || claim.path !== me.path) return false;
-  if (isPredecessor(claim, me)) return isGone || claim.version < me.version;
+  if (isPredecessor(claim, me)) return isGone || me.isStarting;
   return isGone && claim.names.some((name) => me.limits.has(name));
 }
 
 export function resolveClaims(snapshot: Snapshot, me: Claimant): Resolution {
   const { nowMs, fields } = snapshot;
-  const { limits, ...identity } = me;
+  const { limits, isStarting, ...identity } = me;
   const claims = claimsIn(snapshot);
   const holders = new Map(claims.flatMap((claim) => claim.holds.map((name) => [name, claim] as const)));
   const holds: string[] = [];

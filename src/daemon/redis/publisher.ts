@@ -25,7 +25,7 @@ export class Publisher {
   private limits: Map<string, string>;
   private version: number;
   private newestSeen = 0;
-  private hasRead = false;
+  private isStarting = true;
   private running: Promise<void> | undefined = undefined;
   private timer: NodeJS.Timeout | undefined = undefined;
 
@@ -75,24 +75,28 @@ export class Publisher {
   }
 
   private async reconcile(): Promise<void> {
-    const { identity, limits, log } = this;
+    const { identity, limits, isStarting, log } = this;
     const snapshot = await this.hash.read(['claims', ...[...limits.keys()].map((name) => `file:${name}`)]);
     // These limits must not go out under the next version's number.
     if (limits !== this.limits) return this.reconcile();
     for (const claim of claimsIn(snapshot)) {
       this.newestSeen = Math.max(this.newestSeen, claim.version);
       // A restart with an older file, as after a rollback, still replaces what this daemon published before.
-      if (!this.hasRead && isPredecessor(claim, identity)) this.version = Math.max(this.version, claim.version + 1);
+      if (isStarting && isPredecessor(claim, identity)) this.version = Math.max(this.version, claim.version + 1);
     }
-    this.hasRead = true;
-    const { claims, writes, lost, isDue } = resolveClaims(snapshot, { ...identity, version: this.version, limits });
+    const { claims, writes, lost, isDue } = resolveClaims(snapshot, {
+      ...identity,
+      version: this.version,
+      isStarting,
+      limits,
+    });
     for (const [name, { host, path }] of lost) {
       if (!this.lost.has(name)) log.warn({ limit: unescapeName(name), by: { host, path } }, 'a newer file is in force');
     }
     this.lost = lost;
-    if (!isDue) return;
     // Each lost race is another daemon's success.
-    if (!(await this.hash.publish(snapshot, JSON.stringify(claims), writes))) return this.reconcile();
+    if (isDue && !(await this.hash.publish(snapshot, JSON.stringify(claims), writes))) return this.reconcile();
+    this.isStarting = false;
     for (const [name, limit] of writes) log.info({ limit: unescapeName(name) }, limit ? 'published' : 'withdrawn');
   }
 

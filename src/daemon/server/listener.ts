@@ -13,7 +13,8 @@ const MOST_HEADER_BYTES = 64 * 1024;
 /** In a drain, a connection has this long to send the request whose answer closes it. */
 const IDLE_GRACE_MS = 1000;
 const LONGEST_DRAIN_MS = 10_000;
-const MOST_TURNS_TO_ACCEPT = 1000;
+const QUIET_TURN_MS = 0.05;
+const LULL_PATIENCE_MS = 250;
 
 /** Where to listen. `reusePort` is from Node 22.12. */
 export type Place = ListenOptions & { reusePort?: boolean };
@@ -21,10 +22,17 @@ export type Place = ListenOptions & { reusePort?: boolean };
 /** What the daemon asks of whatever serves for it. */
 export interface Service {
   update(menu: Menu): void;
-  /** From now on, it is not ready, and each answer closes its connection. */
+  /** From now on, it says that it is not ready. */
   retire(): void;
-  /** Accepts no more, and resolves once all that it has accepted is answered. */
+  stopAccepting(): Promise<void>;
+  /** Closes each connection with its next answer, and resolves once none is left. */
   drain(): Promise<void>;
+}
+
+/** None drains until all have stopped accepting, or its clients would connect again to one that is just closing. */
+export async function stopAll(services: readonly Service[]): Promise<void> {
+  await Promise.all(services.map((service) => service.stopAccepting()));
+  await Promise.all(services.map((service) => service.drain()));
 }
 
 /** One HTTP server, on the calling thread. */
@@ -34,6 +42,8 @@ export class Listener implements Service {
   private routes!: Routes;
   private accepted = 0;
   private isRetiring = false;
+  private isDraining = false;
+  private closed: Promise<unknown> | undefined = undefined;
 
   constructor(
     menu: Menu,
@@ -65,27 +75,39 @@ export class Listener implements Service {
     this.isRetiring = true;
   }
 
+  async stopAccepting(): Promise<void> {
+    await this.lull();
+    // The HTTP server's own close would cut idle connections at once, with requests on their way.
+    this.closed = new Promise((resolve) => NetServer.prototype.close.call(this.server, resolve));
+  }
+
   async drain(): Promise<void> {
     const { server, sockets } = this;
-    this.retire();
-    // A close resets the connections that the kernel has queued, and each turn of the loop accepts one.
-    for (let seen = -1, turns = 0; seen !== this.accepted && turns < MOST_TURNS_TO_ACCEPT; turns++) {
-      seen = this.accepted;
-      await nextTurn().then(nextTurn);
-    }
+    this.isDraining = true;
     const idle = setInterval(() => {
       server.closeIdleConnections();
       for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
     }, IDLE_GRACE_MS);
     const last = setTimeout(() => server.closeAllConnections(), LONGEST_DRAIN_MS);
-    // The HTTP server's own close would cut idle connections at once, with requests on their way.
-    await new Promise((resolve) => NetServer.prototype.close.call(server, resolve));
+    await this.closed;
     clearInterval(idle);
     clearTimeout(last);
   }
 
+  /** A close resets whatever the kernel has queued since the loop last looked. So it follows a short turn that found nothing. */
+  private async lull(): Promise<void> {
+    const startMs = await nextTurn().then(() => performance.now());
+    for (;;) {
+      const [accepted, turnMs] = [this.accepted, performance.now()];
+      await nextTurn();
+      const nowMs = performance.now();
+      const isShortEnough = nowMs - turnMs < QUIET_TURN_MS || nowMs - startMs > LULL_PATIENCE_MS;
+      if ((accepted === this.accepted && isShortEnough) || nowMs - startMs > 4 * LULL_PATIENCE_MS) return;
+    }
+  }
+
   private readonly answer = (request: IncomingMessage, response: ServerResponse): void => {
-    if (this.isRetiring) response.shouldKeepAlive = false;
+    if (this.isDraining) response.shouldKeepAlive = false;
     this.routes.answer(request, response);
   };
 }

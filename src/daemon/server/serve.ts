@@ -7,7 +7,7 @@ import { availableParallelism } from 'node:os';
 import type { Logger } from 'pino';
 import type { Settings } from '../config/settings.js';
 import { Failure, messageOf } from '../failure.js';
-import { Listener, type Service } from './listener.js';
+import { Listener, type Service, stopAll } from './listener.js';
 import type { Menu } from './menu.js';
 import { canSharePort, type Supervisor, Threads } from './threads.js';
 
@@ -50,7 +50,7 @@ export async function serve(settings: Settings, menu: Menu, supervisor: Supervis
   const services: Service[] = [];
   const opened: Record<string, unknown> = {};
   const explain = (place: string) => async (error: unknown) => {
-    await Promise.all(services.map((service) => service.drain()));
+    await stopAll(services);
     throw new Failure(`Cannot listen on ${place}: ${messageOf(error)}`);
   };
   if (socket !== undefined) {

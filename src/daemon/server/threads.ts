@@ -11,9 +11,12 @@ export interface ThreadData {
   readonly place: Place;
 }
 
-export type ToThread = Menu | 'retire' | 'drain';
+export type ToThread = Menu | 'retire' | 'stop accepting' | 'drain';
 export type FromThread =
-  'listening' | { readonly errand: Errand; readonly replyTo: MessagePort } | { readonly error: Error };
+  | 'listening'
+  | 'stopped accepting'
+  | { readonly errand: Errand; readonly replyTo: MessagePort }
+  | { readonly error: Error };
 
 export interface Supervisor {
   readonly office: Office;
@@ -41,7 +44,7 @@ async function claimPort(place: Place): Promise<number> {
 export class Threads implements Service {
   private readonly workers = new Set<Worker>();
   private place!: Place;
-  private state: 'starting' | 'serving' | 'retiring' | 'draining' = 'starting';
+  private state: 'serving' | 'retiring' | 'draining' = 'serving';
 
   constructor(
     private menu: Menu,
@@ -52,7 +55,6 @@ export class Threads implements Service {
     const port = await claimPort(place);
     this.place = { ...place, port, reusePort: true };
     await Promise.all(Array.from({ length: count }, () => once(this.spawn(), 'message')));
-    this.state = 'serving';
     return port;
   }
 
@@ -66,8 +68,17 @@ export class Threads implements Service {
     this.post('retire');
   }
 
-  async drain(): Promise<void> {
+  async stopAccepting(): Promise<void> {
     this.state = 'draining';
+    this.post('stop accepting');
+    const stopped = (worker: Worker): Promise<unknown> =>
+      new Promise((resolve) => {
+        worker.once('exit', resolve).on('message', (message) => message === 'stopped accepting' && resolve(message));
+      });
+    await Promise.all([...this.workers].map(stopped));
+  }
+
+  async drain(): Promise<void> {
     this.post('drain');
     await Promise.all([...this.workers].map((worker) => new Promise((resolve) => worker.once('exit', resolve))));
   }
@@ -84,7 +95,7 @@ export class Threads implements Service {
     this.workers.add(worker);
     if (this.state === 'retiring') worker.postMessage('retire');
     worker.on('message', async (message: FromThread) => {
-      if (message === 'listening') return;
+      if (typeof message === 'string') return;
       if ('error' in message) supervisor.onError(message.error);
       else message.replyTo.postMessage(await supervisor.office(message.errand));
     });
