@@ -65,10 +65,20 @@ const onTwo = (use) => (limit) => {
   ]);
 };
 
+const flexible =
+  (use) =>
+  async ({ perMs, burst }) => {
+    const { RateLimiterMemory, RateLimiterUnion } = await import('rate-limiter-flexible');
+    const make = (keyPrefix) => new RateLimiterMemory({ keyPrefix, points: burst, duration: perMs / 1000 });
+    const [limiter, union] = [make(), new RateLimiterUnion(make('a'), make('b'))];
+    return awaited((key) => use(limiter, key, union));
+  };
+
 export const CONTENDERS = {
   ...Object.fromEntries(ALGORITHMS.map((name) => [name, algorithm(name)])),
   allow: (limit, handle) => allowOn(handle ? attachLimiter(handle) : limiterFor(limit)),
   'allow, cachedClock': async (limit) => allowOn(limiterFor(limit, await tickingClock())),
+  'allow, manualClock': (limit) => allowOn(limiterFor(limit, manualClock())),
   'allow, among 1,000 limiters': async (limit) => ({ others: await crowd(), ...allowOn(limiterFor(limit)) }),
   allowMany(limit) {
     const limiter = limiterFor(limit);
@@ -141,7 +151,9 @@ export const CONTENDERS = {
     };
   },
 
-  async hitlimit({ perMs, burst }) {
+  async hitlimit(limit) {
+    // A job of algorithms has a limit for each.
+    const { perMs, burst } = limit.peer ?? limit;
     const store = (await import('@joint-ops/hitlimit')).memoryStore();
     return { call: (key) => store.hit(key, perMs, burst).count <= burst };
   },
@@ -179,11 +191,11 @@ export const CONTENDERS = {
     store.init({ windowMs: perMs });
     return { call: (key) => store.increment(key), judge: ({ totalHits }) => totalHits <= burst };
   },
-  async RateLimiterMemory({ perMs, burst }) {
-    const limiter = new (await import('rate-limiter-flexible')).RateLimiterMemory({
-      points: burst,
-      duration: perMs / 1000,
-    });
-    return { call: (key) => limiter.consume(key), judge: () => true };
-  },
+  RateLimiterMemory: flexible((limiter, key) => limiter.consume(key)),
+  'RateLimiterMemory, get': flexible((limiter, key) => limiter.get(key)),
+  'RateLimiterMemory, penalty': flexible((limiter, key) => limiter.penalty(key)),
+  'RateLimiterMemory, consume and reward': flexible((limiter, key) => limiter.consume(key) && limiter.reward(key)),
+  'RateLimiterMemory, consume and delete': flexible((limiter, key) => limiter.consume(key) && limiter.delete(key)),
+  'RateLimiterMemory, block': flexible((limiter, key) => limiter.block(key, 3600)),
+  RateLimiterUnion: flexible((_, key, union) => union.consume(key)),
 };

@@ -1,4 +1,5 @@
 import { ALGORITHMS } from './contenders.js';
+import { DAEMON_JOBS } from './daemon/jobs.js';
 import { FLEET_JOBS } from './fleet/jobs.js';
 import { HTTP_JOBS } from './http/jobs.js';
 
@@ -14,6 +15,7 @@ const BUCKET = { rate: 1, per: '1h', burst: 1e6 };
 const WINDOW = { limit: 1e12, per: '1s' };
 /** Each admits every call. A leaky bucket can do so only if it is idle again at once. A key's log holds a few calls. */
 const ADMITTING = {
+  peer: LIVE,
   'token-bucket': BUCKET,
   'leaky-bucket': { rate: 1e9, burst: 10 },
   'fixed-window': WINDOW,
@@ -29,12 +31,32 @@ export const PEERS = ['hitlimit', 'limiter', 'express-rate-limit', 'RateLimiterM
 export const CLUSTERS = [1, 16, 64, 256].map((inFlight) => `RateLimiterCluster, ${inFlight} in flight`);
 export const CROWDED = 'allow, among 1,000 limiters';
 
+const VERB_PEERS = {
+  take: 'hitlimit',
+  peek: 'RateLimiterMemory, get',
+  takeUpTo: 'limiter',
+  charge: 'RateLimiterMemory, penalty',
+  'allow, then refund': 'RateLimiterMemory, consume and reward',
+  'allow, then reset': 'RateLimiterMemory, consume and delete',
+  'withLimit, then allow': 'hitlimit',
+  'takeAll of two': 'RateLimiterUnion',
+  block: 'RateLimiterMemory, block',
+};
+
+const SCALE_JOBS = Object.fromEntries(
+  [1e3, 1e4, 1e5, 1e6].map((keys) => [
+    `scale, ${keys.toLocaleString('en')} keys`,
+    { limit: LIVE, keys, scale: true, contenders: ['allow', 'hitlimit', 'RateLimiterMemory'] },
+  ]),
+);
+
 export const JOBS = {
-  'one shared limit': { limit: OPEN, contenders: ['allow, 2 threads', ...CLUSTERS] },
+  'one shared limit': { limit: OPEN, contenders: ['allow, 2 threads', 'allow, 8 threads', ...CLUSTERS] },
   'no key': {
     limit: OPEN,
-    contenders: ['allow', 'allow, cachedClock', CROWDED, 'take', 'clock read and CAS', 'limiter'],
+    contenders: ['allow', 'allow, cachedClock', 'allow, manualClock', CROWDED, 'take', 'clock read and CAS', 'limiter'],
   },
+  '1 key': { limit: { ...LIVE, burst: 1e9 }, keys: 1, contenders: ['allow', 'hitlimit'] },
   '100 keys': { limit: LIVE, keys: 100, contenders: ['allow', 'allow, cachedClock', 'hitlimit', 'limiter'] },
   '10,000 keys': {
     limit: LIVE,
@@ -43,6 +65,9 @@ export const JOBS = {
   },
   '100,000 keys': { limit: LIVE, keys: 1e5, contenders: ['allow', 'allowMany', 'hitlimit'] },
   '1,000,000 keys': { limit: LIVE, keys: 1e6, contenders: ['allow', 'allowMany', ...PEERS] },
+  '1,000,000 keys, Zipf': { limit: LIVE, keys: 1e6, isZipf: true, contenders: ['allow', 'hitlimit'] },
+  '3,000,000 keys': { limit: LIVE, keys: 3e6, contenders: ['allow', 'hitlimit'] },
+  'keys of 8 characters': { limit: LIVE, keys: 1e4, isShort: true, contenders: ['allow', 'hitlimit'] },
   'keys of 40 characters': { limit: LIVE, keys: 1e4, prefix: 'k'.repeat(27), contenders: ['allow', 'hitlimit'] },
   'keys of 200 characters': { limit: LIVE, keys: 1e4, prefix: 'k'.repeat(187), contenders: ['allow', 'hitlimit'] },
   'keys beyond Latin': { limit: LIVE, keys: 1e4, prefix: '用户:', contenders: ['allow', 'hitlimit'] },
@@ -74,6 +99,7 @@ export const JOBS = {
   'other verbs, 10,000 keys': {
     limit: LIVE,
     keys: 1e4,
+    peers: VERB_PEERS,
     contenders: [
       'take',
       'peek',
@@ -89,9 +115,10 @@ export const JOBS = {
       'update',
       'stats',
       'attachLimiter',
+      ...new Set(Object.values(VERB_PEERS)),
     ],
   },
-  'algorithms, 10,000 keys': { limit: ADMITTING, keys: 1e4, contenders: ALGORITHMS },
+  'algorithms, 10,000 keys': { limit: ADMITTING, keys: 1e4, contenders: [...ALGORITHMS, 'hitlimit'] },
   'algorithms, 1,000,000 keys': {
     limit: {
       ...ADMITTING,
@@ -138,6 +165,18 @@ export const JOBS = {
   },
   'memory at 1,000,000 keys': { limit: LIVE, keys: 1e6, unit: 'B a key', contenders: ['allow', ...PEERS] },
   'memory of 1,000 idle limiters': { limit: LIVE, limiters: 1000, unit: 'MB', contenders: ['allow'] },
+  ...SCALE_JOBS,
+  'import and a first decision': {
+    start: true,
+    unit: 'ms',
+    peers: { tokenwell: 'limiter', 'with tokenwell/http': 'express-rate-limit' },
+    contenders: ['tokenwell', 'with tokenwell/http', 'tokenwell/fleet, in memory', ...PEERS],
+  },
+  'a whole command': {
+    start: true,
+    unit: 'ms',
+    contenders: ['an empty program', 'tokenwell --help', 'tokenwell check', 'tokenwell daemon, until it listens'],
+  },
   ...FLEET_JOBS,
   'fleet, a node:cluster primary': {
     limit: OPEN,
@@ -150,10 +189,22 @@ export const JOBS = {
     ],
   },
   ...HTTP_JOBS,
+  ...DAEMON_JOBS,
   'scrape with 1,000,000 live keys': {
     scrape: true,
     keys: 1_000_000,
-    unit: 'ms without a turn of the event loop',
+    unit: 'ms that the event loop is held',
     contenders: ['1 limiter', '50 limiters and 10 quotas'],
   },
 };
+
+const IS_PEER = /^(hitlimit|RateLimiter|removeTokens|p-throttle)|rate-limit/;
+const IS_FLOOR = /clock read|^bare|^constant/;
+
+/** The peers that do a contender's work in a job. Under wrk, `limiter` is ours, and elsewhere it is the package. */
+export function peersOf(name, contender) {
+  const { contenders, peers, wrk } = JOBS[name];
+  const isPeer = (each) => IS_PEER.test(each) || (each === 'limiter' && !wrk);
+  if (isPeer(contender) || IS_FLOOR.test(contender)) return [];
+  return peers ? [peers[contender] ?? []].flat() : contenders.filter(isPeer);
+}

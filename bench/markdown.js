@@ -1,4 +1,9 @@
+/** Empty if there are no lines. */
+export function table(head, lines) {
+  if (lines.length === 0) return '';
+  return [head, head.map(() => '---'), ...lines].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
+}
+
 export function printTable(head, lines) {
-  if (lines.length === 0) return;
-  console.log(`\n${[head, head.map(() => '---'), ...lines].map((cells) => `| ${cells.join(' | ')} |`).join('\n')}`);
+  console.log(`\n${table(head, lines)}`);
 }

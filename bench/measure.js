@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { getHeapStatistics } from 'node:v8';
 import { Bench } from 'tinybench';
-import { freshKey, keySource } from './keys.js';
+import { keyOf, keySource } from './keys.js';
 
 const BATCH = 1000;
 const TIMED_CALLS = 200_000;
@@ -109,7 +109,7 @@ export class Driver {
     const { job, contender } = this;
     assert.equal(this.admitted, job.refuses ? (job.keys ?? 0) : this.calls, 'calls admitted');
     if (contender.limiter && (job.keys || job.flood) && !job.evicts) {
-      assert.ok(contender.limiter.peek(freshKey(0, job.prefix), 0).resetMs > 0, 'the first key is live');
+      assert.ok(contender.limiter.peek(keyOf(job, 0), 0).resetMs > 0, 'the first key is live');
     }
   }
 }

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { GCProfiler } from 'node:v8';
 import { limiterFor } from './contenders.js';
 import { Driver, NO_LIMITER } from './measure.js';
 
@@ -12,16 +13,36 @@ async function residentBytes() {
   return process.memoryUsage.rss();
 }
 
+/** Returns a function that gives the growth in resident bytes from here. */
+async function watchMemory(job) {
+  // Making keys grows the young generation, which belongs to no contender.
+  await new Driver(NO_LIMITER, job).runUntimed(1e6);
+  const before = await residentBytes();
+  return async () => (await residentBytes()) - before;
+}
+
 export async function measureBytesPerKey(contender, job) {
   const driver = new Driver(contender, job);
-  // Making keys grows the young generation, which belongs to no contender.
-  const idle = new Driver(NO_LIMITER, job);
-  await idle.runUntimed(1e6);
-  const before = await residentBytes();
+  const growth = await watchMemory(job);
   await driver.runUntimed(job.keys);
-  const after = await residentBytes();
+  const amount = (await growth()) / job.keys;
   driver.verify();
-  return { amount: (after - before) / job.keys };
+  return { amount };
+}
+
+/** The collector's pauses over 2,000,000 calls from a cold start, the memory after them, and then the time of a call. */
+export async function measureScale(contender, job) {
+  const driver = new Driver(contender, job);
+  const growth = await watchMemory(job);
+  const profiler = new GCProfiler();
+  profiler.start();
+  await driver.runUntimed(2e6);
+  const pausesMs = profiler.stop().statistics.map(({ cost }) => cost / 1000);
+  const megabytes = Math.max(0, await growth()) / 1e6;
+  const meanNs = await driver.meanNs();
+  const { p99 } = await driver.latencyNs(200_000);
+  driver.verify();
+  return { meanNs, p99, longestPauseMs: Math.max(...pausesMs), pausedMs: pausesMs.reduce((a, b) => a + b), megabytes };
 }
 
 export async function measureIdleMegabytes(job) {

@@ -5,12 +5,13 @@ import { CONTENDERS } from './contenders.js';
 import { measureNewFrameMs } from './frames.js';
 import { JOBS } from './jobs.js';
 import { measure, measureWithCollector } from './measure.js';
-import { measureBytesPerKey, measureIdleMegabytes } from './memory.js';
+import { measureBytesPerKey, measureIdleMegabytes, measureScale } from './memory.js';
 import { measureThreads } from './threads.js';
 import { measureWaiters } from './waiters.js';
 
 async function run(job, name) {
   if (job.fleet) return (await import('./fleet/measure.js')).measureFleet(job, name);
+  if (job.start) return (await import('./start.js')).measureStart(name);
   if (job.waiters) return measureWaiters(name, job);
   const [count, quotas] = name.match(/\d+/g)?.map(Number) ?? [];
   if (job.scrape) return (await import('./scrape.js')).measureScrape({ keys: job.keys, limiters: count, quotas });
@@ -19,6 +20,7 @@ async function run(job, name) {
   if (job.unit === 'ms') return measureNewFrameMs(job, name === 'all live');
   if (job.limiters) return measureIdleMegabytes(job);
   const contender = await CONTENDERS[name](job.limit);
+  if (job.scale) return measureScale(contender, job);
   if (job.withCollector) return measureWithCollector(contender, job);
   return job.unit ? measureBytesPerKey(contender, job) : measure(contender, job);
 }

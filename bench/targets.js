@@ -1,3 +1,4 @@
+import { BARE } from './daemon/jobs.js';
 import { AT_256, AT_BEST, BLOCKING, PLAIN } from './fleet/jobs.js';
 import { BASELINE, PEERS as HTTP_PEERS } from './http/jobs.js';
 import { CLUSTERS, CROWDED, PEERS, WAITING_PEERS } from './jobs.js';
@@ -13,7 +14,15 @@ export function targets(of) {
   const cpuUs = (count) => queued(count, 'queueUs') + queued(count, 'serveUs');
   const served = (job, contender) => of(`http, ${job}`, [contender], 'us');
   const added = (job, contender) => served(job, contender) - served(job, BASELINE);
+  const daemon = (job, contender = 'daemon', field = 'perSecond') => of(`daemon, ${job}`, [contender], field);
+  const overBare = (job, contender) =>
+    daemon(`one decision a request, ${job}`, contender) / daemon(`one decision a request, ${job}`, BARE);
+  const minute = (contender, number) => daemon('five minutes of new keys', contender, `minute${number}`);
+  const p99Us = (job, field) => of(`fleet, ${job}`, ['take'], field) / 1000;
   return [
+    ['120,000/s, p99 of a decision, µs', p99Us('120,000/s on a hot key', 'p99'), '≤', 5],
+    ['120,000/s, p99 from when it was due, µs', p99Us('120,000/s on a hot key', 'lagP99'), '≤', 80],
+    ['Tenfold spike, p99 of a decision, µs', p99Us('a spike from that to 1,200,000/s', 'p99'), '≤', 5],
     ['2 threads, speed over RateLimiterCluster', lead('one shared limit', 'allow, 2 threads', CLUSTERS), '≥', 50],
     [
       "2 threads, RateLimiterCluster's p99 over ours",
@@ -80,7 +89,7 @@ export function targets(of) {
       50,
     ],
     ['Redis calls per 1,000 decisions', calls('100,000/s over 3 nodes'), '≤', 5],
-    ['The same, overloaded', calls('100,000/s over 3 nodes, overloaded'), '≤', 5],
+    ['Redis calls, overloaded', calls('100,000/s over 3 nodes, overloaded'), '≤', 5],
     [
       '100,000 small keys, speed over RateLimiterRedis',
       fleet('100,000 small keys', 'take, 256 in flight', AT_256),
@@ -103,5 +112,15 @@ export function targets(of) {
       '≤',
       5,
     ],
+    ['Daemon, single decisions over bare node:http', overBare('10,000 keys', 'daemon'), '≥', 0.9],
+    ['The same, with Redis and a hot key', overBare('a hot key', 'daemon, Redis'), '≥', 0.9],
+    ['Daemon, decisions a second in batches of 100', daemon('batches of 100, 10,000 keys'), '≥', 1e6],
+    ['The same, in batches of 1,000 with Redis', daemon('batches of 1,000, 100 hot keys', 'daemon, Redis'), '≥', 1e6],
+    ...['daemon', 'daemon, Redis'].map((name) => [
+      `Soak of the ${name}, memory in the fifth minute over the second`,
+      minute(name, 5) / minute(name, 2),
+      '≤',
+      1.05,
+    ]),
   ].filter(([, value]) => !Number.isNaN(value));
 }

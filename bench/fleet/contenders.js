@@ -1,11 +1,13 @@
 // Each contender is `call(key)`, and `judge(result)` if that is a promise.
 
+import { workerData } from 'node:worker_threads';
 import { Redis } from 'ioredis';
 import { RateLimiterRedis } from 'rate-limiter-flexible';
-import { connect, takeAll } from 'tokenwell/fleet';
+import { attachQuota, connect, takeAll } from 'tokenwell/fleet';
 import { limiterFor } from '../contenders.js';
 
-async function ours(url, { rate, perMs, burst }, options, shape = { rate, burst }) {
+export async function ours(url, { rate, perMs, burst }, options, shape = { rate, burst }) {
+  if (workerData?.handle) return attachQuota(workerData.handle);
   const fleet = await connect({ redis: url, ...options });
   // A degraded decision would not be an exact one, and fails the row.
   return fleet.quota({ name: 'bench', ...shape, per: perMs, onOutage: 'deny', redisTimeout: '1s' });
@@ -61,6 +63,8 @@ export const CONTENDERS = {
   peek: verb((quota, key) => quota.peek(key)),
   charge: verb((quota, key) => quota.charge(key, 1)),
   refund: verb((quota, key) => quota.refund(key, 1)),
+  block: verb((quota, key) => quota.block(key, 60_000)),
+  reset: verb((quota, key) => quota.reset(key)),
   RateLimiterRedis: (url, limit) => peer(url, limit),
   'RateLimiterRedis, pipelined': (url, limit) => peer(url, limit, PIPELINED),
   'RateLimiterRedis, pipelined, blocking in memory': (url, limit) =>

@@ -12,7 +12,17 @@ export const AT_256 = inFlight([256], ['RateLimiterRedis', PIPELINED]);
 export const PLAIN = ['RateLimiterRedis', PIPELINED];
 export const BLOCKING = `${PIPELINED}, blocking in memory`;
 
+const HEADLINE = { limit: { rate: 2e6, perMs: 1000, burst: 2e6 }, offered: 120_000, isOpenLoop: true };
+
 const jobs = {
+  '120,000/s on a hot key': { ...HEADLINE, isCharted: true, contenders: ['take', 'take, in a worker', ...PLAIN] },
+  'a spike from that to 1,200,000/s': {
+    ...HEADLINE,
+    spike: 10,
+    isCharted: true,
+    contenders: ['take', 'take, in a worker', ...PLAIN],
+  },
+  '120,000/s on 10,000 keys, Zipf': { ...HEADLINE, keys: 1e4, isZipf: true, contenders: ['take', ...PLAIN] },
   'one hot key': {
     limit: OPEN,
     contenders: [
@@ -22,6 +32,9 @@ const jobs = {
       'withLimit, then take',
       'wait',
       'takeAll with a limiter',
+      'allowLocal, in a worker',
+      'take, in a worker',
+      'wait, in a worker',
       ...AT_BEST,
     ],
   },
@@ -30,10 +43,11 @@ const jobs = {
     overloaded: true,
     contenders: ['take', ...AT_BEST, `${BLOCKING}, 64 in flight`],
   },
-  'one hot key at 50,000/s': { limit: OPEN, offered: 50_000, contenders: ['take', ...PLAIN] },
+  'one hot key at 50,000/s': { limit: OPEN, offered: 50_000, isOpenLoop: true, contenders: ['take', ...PLAIN] },
   'one hot key at 50,000/s, overloaded': {
     limit: TIGHT,
     offered: 50_000,
+    isOpenLoop: true,
     overloaded: true,
     contenders: ['take', ...PLAIN, BLOCKING],
   },
@@ -42,7 +56,8 @@ const jobs = {
     limit: SMALL,
     keys: 100_000,
     contenders: [
-      ...inFlight([256], ['take', 'take, own thread', 'take, memory', 'peek', 'charge', 'refund']),
+      ...inFlight([256], ['take', 'take, own thread', 'take, memory', 'peek', 'charge', 'refund', 'block', 'reset']),
+      ...inFlight([256], ['take, in a worker', 'peek, in a worker', 'charge, in a worker']),
       ...inFlight(
         [256],
         ['wait', 'takeAll with a limiter', 'take, fixed-window', 'take, sliding-window', 'take, sliding-log'],
@@ -50,7 +65,11 @@ const jobs = {
       ...AT_256,
     ],
   },
-  'one exact decision at a time': { limit: SMALL, keys: 100_000, contenders: ['take', 'take, own thread', ...PLAIN] },
+  'one exact decision at a time': {
+    limit: SMALL,
+    keys: 100_000,
+    contenders: ['take', 'take, own thread', 'take, in a worker', ...PLAIN],
+  },
   '100,000/s over 3 nodes': {
     limit: { rate: 200_000, perMs: 1000, burst: 200_000 },
     offered: 100_000,

@@ -1,27 +1,37 @@
 // Times decisions against a real Redis. Callers yield to the event loop, as those of a server do.
 
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
 import { setImmediate as turn } from 'node:timers/promises';
+import { parentPort, Worker, workerData } from 'node:worker_threads';
 import { startRedis } from '../../test/support/servers.js';
-import { freshKey } from '../keys.js';
+import { drawId, freshKey } from '../keys.js';
 import { percentiles } from '../measure.js';
-import { CONTENDERS } from './contenders.js';
+import { CONTENDERS, ours } from './contenders.js';
+import { seededRandom } from './traffic.js';
 
 /** A caller that never has to wait yields after this many calls. */
 const CALLS_PER_TURN = 1000;
-const MOST_SAMPLES = 400_000;
+const MOST_SAMPLES = 1_000_000;
 const WARM_UP_MS = 2000;
 const MEASURE_MS = 1500;
+const SPIKE_MS = 250;
 
 class Run {
   calls = 0;
   admitted = 0;
   samples = new Float64Array(MOST_SAMPLES);
+  /** From when each call was due. */
+  lags = new Float64Array(MOST_SAMPLES);
   sampled = 0;
+  random = seededRandom(7);
 
   constructor(contender, job) {
     // Each is a string of its own, as a server's parser would make it.
-    this.keys = Array.from({ length: job.keys ?? CALLS_PER_TURN }, (_, id) => freshKey(job.keys ? id : 0));
+    const idOf = (index) => (job.isZipf ? drawId(job, this.random) : index % (job.keys ?? 1));
+    this.keys = Array.from({ length: job.isZipf ? 200_000 : (job.keys ?? CALLS_PER_TURN) }, (_, index) =>
+      freshKey(idOf(index)),
+    );
     this.next = 0;
     this.contender = contender;
   }
@@ -31,8 +41,11 @@ class Run {
     return this.keys[this.next++];
   }
 
-  sample(startMs) {
-    if (this.sampled < MOST_SAMPLES) this.samples[this.sampled++] = (performance.now() - startMs) * 1e6;
+  sample(startMs, dueMs = startMs) {
+    if (this.sampled === MOST_SAMPLES) return;
+    const nowMs = performance.now();
+    this.lags[this.sampled] = (nowMs - dueMs) * 1e6;
+    this.samples[this.sampled++] = (nowMs - startMs) * 1e6;
   }
 
   syncTurn() {
@@ -66,31 +79,34 @@ class Run {
     return ((performance.now() - startMs) * 1e6) / (this.calls - callsBefore);
   }
 
-  /** Calls start on schedule, each turn of the loop, whether or not earlier ones are answered. */
+  /** Calls fall due at random, as a Poisson process, and are made whether or not earlier ones are answered. */
   async openLoop(perSecond, ms) {
     const { contender } = this;
     const startMs = performance.now();
     let [made, answered] = [0, 0];
-    const call = async () => {
+    const call = async (dueMs) => {
       const sentMs = performance.now();
       if (contender.judge(await contender.call(this.nextKey()))) this.admitted++;
-      this.sample(sentMs);
+      this.sample(sentMs, dueMs);
       answered++;
     };
-    for (let nowMs = startMs; nowMs < startMs + ms; nowMs = performance.now()) {
-      for (; made < ((nowMs - startMs) * perSecond) / 1000; made++) {
-        call();
+    for (let dueMs = startMs; dueMs < startMs + ms; await turn()) {
+      const untilMs = Math.min(performance.now(), startMs + ms);
+      for (const most = made + CALLS_PER_TURN; dueMs <= untilMs && made < most; made++) {
+        call(dueMs);
+        dueMs -= (Math.log(1 - this.random()) * 1000) / perSecond;
         // As between two requests, a caller whose answer is ready runs before the next call is made.
         await undefined;
       }
-      await turn();
     }
     while (answered < made) await turn();
     this.calls += made;
   }
 
   latency() {
-    return this.sampled === 0 ? {} : percentiles(this.samples.subarray(0, this.sampled));
+    if (this.sampled === 0) return {};
+    const { p50, p99, p999 } = percentiles(this.lags.subarray(0, this.sampled));
+    return { ...percentiles(this.samples.subarray(0, this.sampled)), lagP50: p50, lagP99: p99, lagP999: p999 };
   }
 }
 
@@ -108,14 +124,14 @@ function verify({ calls, admitted, contender }, { limit, overloaded }, elapsedMs
 }
 
 async function measureCallers(server, job, name) {
-  const [, contenderName, inFlight = 1] = /^(.*?)(?:, (\d+) in flight)?$/.exec(name);
+  const [, contenderName, inFlight = 1] = /^(.*?)(?:, in a worker)?(?:, (\d+) in flight)?$/.exec(name);
   const run = new Run(await CONTENDERS[contenderName](server.url, job.limit), job);
   const go = (ms, timed) => (job.offered ? run.openLoop(job.offered, ms) : run.closedLoop(Number(inFlight), ms, timed));
   const startMs = performance.now();
   await go(WARM_UP_MS, false);
   run.sampled = 0;
   const warm = { calls: run.calls, admitted: run.admitted };
-  const meanNs = await go(MEASURE_MS, false);
+  const meanNs = await (job.spike ? run.openLoop(job.spike * job.offered, SPIKE_MS) : go(MEASURE_MS, false));
   const measured = { calls: run.calls - warm.calls, admitted: run.admitted - warm.admitted };
   if (!job.offered && run.contender.judge) await go(MEASURE_MS / 3, true);
   verify(run, job, performance.now() - startMs, measured);
@@ -134,9 +150,19 @@ async function measureCalls(server, job, name) {
   return { amount: (1000 * ((await server.scriptCalls()) - before)) / all.calls };
 }
 
+/** The reconciler stays on the main thread. */
+async function measureInWorker({ url }, job, name) {
+  const { handle } = await ours(url, job.limit);
+  const [result] = await once(new Worker(new URL(import.meta.url), { workerData: { handle, job, name } }), 'message');
+  return result;
+}
+
+if (workerData?.handle) parentPort.postMessage(await measureCallers({}, workerData.job, workerData.name));
+
 export async function measureFleet(job, name) {
   const server = await startRedis();
   try {
+    if (name.includes('in a worker')) return await measureInWorker(server, job, name);
     return await (job.nodes ? measureCalls : measureCallers)(server, job, name);
   } finally {
     await server.stop();

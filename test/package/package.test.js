@@ -8,6 +8,7 @@ import { build } from 'esbuild';
 import { afterAll, expect, test } from 'vitest';
 import { sum } from '../support/limiters.js';
 import { startRedis } from '../support/servers.js';
+import { PAGES, promisedBy, snippetsOf } from './snippets.js';
 
 const redis = await startRedis();
 afterAll(() => redis.stop());
@@ -127,12 +128,14 @@ test.each(['http', 'express', 'fastify', 'hono', 'metrics'])(
   },
 );
 
-async function checkTypes(text) {
-  writeFileSync(join(app, 'typed.mts'), text);
-  const flags = '--noEmit --strict --verbatimModuleSyntax --module nodenext --target es2022 --types node'.split(' ');
+async function compile(files, more) {
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(app, name), text);
+  const flags = `--noEmit --verbatimModuleSyntax --module nodenext --target es2023 --types node ${more}`.split(' ');
   const tsc = join(root, 'node_modules/typescript/bin/tsc');
-  return (await run(process.execPath, [tsc, ...flags, 'typed.mts'], app).catch((error) => error)).stdout;
+  return (await run(process.execPath, [tsc, ...flags, ...Object.keys(files)], app).catch((error) => error)).stdout;
 }
+
+const checkTypes = (text) => compile({ 'typed.mts': text }, '--strict');
 
 test("the middleware's types follow each framework", async () => {
   const text = `import { createServer } from 'node:http';
@@ -216,22 +219,16 @@ test('holding limiters without end brings an error or nothing, never a crash', a
   expect(Number(stdout)).toBeGreaterThan(13_000);
 });
 
-const pages = [
-  'README.md',
-  ...readdirSync(join(root, 'docs')).flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : [])),
-];
-const snippets = pages.flatMap((page) =>
-  [...readFileSync(join(root, page), 'utf8').matchAll(/```js\n(.*?)```/gs)].map(([, code], index) => [
-    page,
-    index,
-    code,
-  ]),
-);
+const snippets = PAGES.flatMap((page) => snippetsOf(page).map((code, index) => [page, index, code]));
 
 test.each(snippets)('%s: example %d prints what its comments say', async (_, __, code) => {
-  const promised = [...code.matchAll(/console\.log\(.*\/\/ (.*)/g)].map(([, text]) => `${text}\n`).join('');
-  expect(promised).not.toBe('');
-  expect((await runScript('snippet.mjs', code)).stdout).toBe(promised);
+  expect(promisedBy(code)).not.toBe('');
+  expect((await runScript('snippet.mjs', code)).stdout).toBe(promisedBy(code));
+});
+
+test('every example in the manual compiles against the types', async () => {
+  const files = snippets.map(([page, index, code]) => [`${page.replace('/', '-')}-${index}.mjs`, code]);
+  expect(await compile(Object.fromEntries(files), '--allowJs --checkJs --strict false')).toBe('');
 });
 
 test('the pool example grants at least the bursts and at most the limit', async () => {
