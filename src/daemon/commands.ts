@@ -1,6 +1,7 @@
 // What each command does. Each resolves with its exit code.
 
 import { published } from '../fleet/published.js';
+import { DEFAULT_IPV6_PREFIX, grouper, parseAddress } from '../http/address.js';
 import { jsonSchema } from './config/schema.js';
 import { readSettings } from './config/settings.js';
 import { DEFAULT_FILE, type Flags, Sources } from './config/sources.js';
@@ -40,7 +41,15 @@ export function schema(): number {
   return 0;
 }
 
+/** An address as a log shows it may not be the key of any bucket. */
+function noteSpelling(key: unknown): void {
+  const address = typeof key === 'string' ? parseAddress(key) : undefined;
+  const usual = address && grouper(DEFAULT_IPV6_PREFIX)(address);
+  if (usual && usual !== key) console.error(`Note: by default, a limit by address keys this client as ${usual}`);
+}
+
 export async function operator<Name extends Operation>(name: Name, flags: Flags, body: object): Promise<number> {
+  noteSpelling(Object(body).key);
   const result = await ask(flags, name, body);
   print(flags, result, () => REPORTS[name](result));
   return 'limits' in result && result.limits.some((limit) => 'error' in limit) ? 1 : 0;

@@ -15,9 +15,12 @@ import { operate } from './operator/operations.js';
 import { type Service, stopAll } from './server/listener.js';
 import type { Errand, Menu, Reply } from './server/menu.js';
 import { jsonReply, problemReply } from './server/replies.js';
-import { serve } from './server/serve.js';
+import { claimPlaces, serve } from './server/serve.js';
 
-const NEED_RESTART = ['fleet', 'host', 'port', 'socket', 'socketMode', 'threads'] as const;
+/** What only a restart changes. */
+function fixedPartOf({ fleet, host, port, socket, socketMode, threads }: Settings): Record<string, unknown> {
+  return { redis: fleet?.holder, prefix: fleet?.prefix, nodes: fleet?.nodes, host, port, socket, socketMode, threads };
+}
 
 class Daemon {
   private services: Service[] = [];
@@ -35,7 +38,7 @@ class Daemon {
     this.settings = first;
   }
 
-  async start(): Promise<void> {
+  async start(port: number | undefined): Promise<void> {
     const { first, log, metrics } = this;
     const supervisor = {
       office: (errand: Errand) => this.run(errand).catch(problemReply),
@@ -45,7 +48,7 @@ class Daemon {
         log.error({ cause: messageOf(cause) }, 'a thread died, and is being replaced');
       },
     };
-    this.services = await serve(first, this.apply(first), supervisor, log);
+    this.services = await serve({ ...first, port }, this.apply(first), supervisor, log);
   }
 
   /** One at a time, so that an older reading never comes last. */
@@ -53,7 +56,7 @@ class Daemon {
     this.reloads = this.reloads.then(async () => {
       if (this.isStopping) return;
       try {
-        this.adopt(await readSettings(this.flags), isAsked);
+        this.adopt(await readSettings({ ...this.flags, config: this.first.file!.path }), isAsked);
       } catch (error) {
         this.metrics.noteConfig(false);
         this.log.error({ problems: messageOf(error).split('\n') }, 'the config file is wrong, so the old limits stay');
@@ -75,9 +78,9 @@ class Daemon {
     if (isNew) {
       const menu = this.apply(settings);
       for (const service of this.services) service.update(menu);
-      const fields = NEED_RESTART.filter((field) => !isDeepStrictEqual(settings[field], this.first[field]));
-      const named = fields.map((field) => (field === 'fleet' ? 'redis, prefix or nodes' : field));
-      if (named.length > 0) this.log.warn({ fields: named }, 'these changes need a restart');
+      const [before, after] = [fixedPartOf(this.first), fixedPartOf(settings)];
+      const fields = Object.keys(after).filter((field) => !isDeepStrictEqual(after[field], before[field]));
+      if (fields.length > 0) this.log.warn({ fields }, 'these changes need a restart');
     }
     if (isNew || isAsked || isMended) this.log.info({ limits: settings.limits.length, changed: isNew }, 'reloaded');
   }
@@ -130,9 +133,10 @@ export async function runDaemon(flags: Flags): Promise<void> {
     pino.destination({ sync: true }),
   );
   log.info({ file: file?.path, limits: limits.length, redis: fleet !== undefined }, 'starting');
+  const port = await claimPlaces(settings);
   const metrics = new DaemonMetrics();
   const daemon = new Daemon(flags, settings, await keeperFor(settings, metrics, log), metrics, log);
-  await daemon.start();
+  await daemon.start(port);
 
   onHangUp = () => (file?.isRegular ? daemon.reload(true) : log.warn('there is no file to reload'));
   const unwatch = file?.isRegular ? watch(file.path, () => daemon.reload(false)) : undefined;

@@ -11,6 +11,7 @@ import { type Estate, type LimitStatus, type Survey, totalOf } from './operator/
 
 /** A limit that comes back within this time, as after a slip in an edit, finds its buckets as they were. */
 const KEEP_REMOVED_MS = 600_000;
+const MOST_ENTRIES = 2000;
 
 interface Entry {
   readonly limiter: Limiter;
@@ -23,6 +24,19 @@ interface Entry {
 
 const idOf = ({ algorithm, name }: Pick<LimitSettings, 'algorithm' | 'name'>): string => `${algorithm}:${name}`;
 
+function newEntry(first: LimitSettings): Entry {
+  const { name, algorithm, limit, maxKeys, evicts } = first;
+  const fromFile = asOptions(published(algorithm, limit));
+  const limiter = createLimiter({
+    name,
+    algorithm,
+    ...fromFile,
+    maxKeys,
+    whenFull: evicts ? 'evict' : 'refuse',
+  } as LimiterOptions);
+  return { limiter, first, fromFile, isOverridden: false, removal: undefined };
+}
+
 /** The limits of a daemon with no Redis. */
 export class LocalKeeper implements Keeper, Estate {
   readonly estate = this;
@@ -32,11 +46,20 @@ export class LocalKeeper implements Keeper, Estate {
   constructor(private readonly log: Logger) {}
 
   apply({ limits }: Settings): Limiter[] {
-    const previous = this.current;
-    this.current = limits.map((limit) => this.entryFor(limit));
-    const kept = new Set(this.current);
-    for (const entry of previous.filter((each) => !kept.has(each)))
-      entry.removal = setTimeout(() => this.entries.delete(idOf(entry.first)), KEEP_REMOVED_MS).unref();
+    // All are made before any is changed, since making one can fail.
+    const entries = limits.map((limit) => this.entries.get(idOf(limit)) ?? newEntry(limit));
+    const kept = new Set(entries);
+    for (const [index, entry] of entries.entries()) this.renew(entry, limits[index]!);
+    for (const [id, entry] of this.entries) {
+      if (kept.has(entry)) continue;
+      if (this.entries.size > MOST_ENTRIES) this.entries.delete(id);
+      else
+        entry.removal ??= setTimeout(
+          () => this.entries.get(id)?.removal && this.entries.delete(id),
+          KEEP_REMOVED_MS,
+        ).unref();
+    }
+    this.current = entries;
     return this.current.map(({ limiter }) => limiter);
   }
 
@@ -68,22 +91,14 @@ export class LocalKeeper implements Keeper, Estate {
     throw new Failure('This daemon has no Redis, so it has published nothing', 409);
   }
 
-  private entryFor(settings: LimitSettings): Entry {
+  private renew(entry: Entry, settings: LimitSettings): void {
     const { name, algorithm, limit, maxKeys, evicts } = settings;
-    const fromFile = asOptions(published(algorithm, limit));
-    const entry = this.entries.get(idOf(settings));
-    if (entry === undefined) {
-      const options = { name, algorithm, ...fromFile, maxKeys, whenFull: evicts ? 'evict' : 'refuse' };
-      const limiter = createLimiter(options as LimiterOptions);
-      const made = { limiter, first: settings, fromFile, isOverridden: false, removal: undefined };
-      this.entries.set(idOf(settings), made);
-      return made;
-    }
+    this.entries.set(idOf(settings), entry);
     clearTimeout(entry.removal);
-    entry.fromFile = fromFile;
-    if (!entry.isOverridden) entry.limiter.update(fromFile);
+    entry.removal = undefined;
+    entry.fromFile = asOptions(published(algorithm, limit));
+    if (!entry.isOverridden) entry.limiter.update(entry.fromFile);
     if (maxKeys !== entry.first.maxKeys || evicts !== entry.first.evicts)
       this.log.warn({ limit: name }, 'a change of maxKeys or whenFull needs a restart');
-    return entry;
   }
 }

@@ -3,6 +3,8 @@
 import { isIPv4, isIPv6 } from 'node:net';
 import ipaddr from 'ipaddr.js';
 
+export const DEFAULT_IPV6_PREFIX = 56;
+
 const MOST_REMEMBERED = 1024;
 const MAPPED = '::ffff:';
 const WITH_PORT = /^(?:\[([^\]]*)\]|([\d.]+)|::ffff:(\d+\.[\d.]+))(?::\w+)?$/i;

@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 import type { Server, Socket } from 'node:net';
 import { invalid } from '../errors.js';
 import { checkNames, checkWhole } from '../limiter/arguments.js';
-import { grouper, parseAddress } from './address.js';
+import { DEFAULT_IPV6_PREFIX, grouper, parseAddress } from './address.js';
 import { forOf, lastSeparator } from './forwarded.js';
 import { parseTrust, type Trust, type TrustProxy } from './trust.js';
 import { Warnings } from './warning.js';
@@ -53,7 +53,7 @@ export class Clients<Req> {
   private readonly group: (address: string) => string;
 
   constructor(
-    { trustProxy, addressHeader, ipv6Prefix = 56 }: AddressOptions,
+    { trustProxy, addressHeader, ipv6Prefix = DEFAULT_IPV6_PREFIX }: AddressOptions,
     private readonly origin: Origin<Req>,
     private readonly warnings: Warnings,
   ) {

@@ -46,7 +46,13 @@ export function refuseOptions(subject: string, options: object, names: readonly 
 
 function refuseOthers(algorithm: Algorithm, options: LimitUpdate): void {
   if (isWindow(algorithm)) refuseOptions(algorithm, options, ['rate', 'burst'], 'it takes limit and per');
-  else refuseOptions(algorithm, options, ['limit'], 'it takes rate, per and burst. For a limit, choose a window');
+  else
+    refuseOptions(
+      algorithm,
+      options,
+      ['limit'],
+      'it takes rate, per and burst. For a limit, choose a window as the algorithm',
+    );
 }
 
 function bucketLimit(algorithm: Algorithm, rate: number | undefined, per: Duration, burst: number | undefined): Limit {

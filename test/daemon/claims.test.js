@@ -17,11 +17,12 @@ class Hash {
   nowMs = 0;
   fields = new Map();
   writes = 0;
+  inTouchSinceMs = 0;
 
   run(daemons, ms) {
     for (const endMs = this.nowMs + ms; this.nowMs < endMs; this.nowMs += 250) {
       for (const me of daemons) {
-        const { claims, writes, isDue } = resolveClaims(this, me);
+        const { claims, writes, isDue } = resolveClaims(this, { ...me, inTouchSinceMs: this.inTouchSinceMs });
         if (!isDue) continue;
         this.fields.set('claims', JSON.stringify(claims));
         for (const [name, limit] of writes) this.fields[limit ? 'set' : 'delete'](`file:${name}`, limit);
@@ -65,11 +66,32 @@ test('after a rolling deploy, a limit that the new file dropped goes with the la
   expect(hash.run([...old, fresh], 1000)).toEqual({ a: '2', b: '1' });
   const { writes } = hash;
   expect([hash.run([fresh, old[1]], 30_000), hash.writes]).toEqual([{ a: '2', b: '1' }, writes]);
-  expect(hash.run([fresh], 13_000)).toEqual({ a: '2' });
+  expect(hash.run([fresh], 12_000)).toEqual({ a: '2' });
 });
 
 test("another service's limits outlive its daemon", () => {
   const hash = new Hash();
   hash.run([daemon('x', 1, { a: '1' }), daemon('y', 1, { b: '1', c: '1' }, { path: '/other.yaml' })], 500);
   expect(hash.run([daemon('z', 2, { c: '2' })], 60_000)).toEqual({ a: '1', b: '1', c: '2' });
+});
+
+test('a limit that leaves one file is never missing while another daemon has it', () => {
+  const [holder, peer] = [daemon('x', 2, { a: '1', b: '1' }), daemon('y', 1, { a: '1', b: '1' })];
+  const hash = new Hash();
+  hash.run([holder, peer], 6000);
+  const { writes } = hash;
+  const edited = daemon('x', 3, { a: '1' });
+  expect(hash.run([edited], 750)).toEqual({ a: '1', b: '1' });
+  expect([hash.run([edited, peer], 30_000), hash.writes]).toEqual([{ a: '1', b: '1' }, writes]);
+  expect(hash.run([edited, daemon('y', 4, { a: '1' })], 1500)).toEqual({ a: '1' });
+});
+
+test('a long outage changes no limit, whichever daemon is back first', () => {
+  const [older, newer] = [daemon('x', 1, { a: '1' }), daemon('y', 2, { a: '2', b: '2' })];
+  const hash = new Hash();
+  const stored = hash.run([older, newer], 6000);
+  const { writes } = hash;
+  hash.inTouchSinceMs = hash.nowMs += 60_000;
+  hash.run([older], 4000);
+  expect([hash.run([older, newer], 30_000), hash.writes]).toEqual([stored, writes]);
 });

@@ -73,6 +73,10 @@ test.each([
   ['limits: {}', ':1: limits is empty'],
   ['', ':1: the file must hold a map'],
   [`${CLEAN}port: 99999`, ':6: port must be a whole number from 0 to 65535'],
+  [`${CLEAN}prefix: null`, ":6: 'prefix' is null"],
+  [`${CLEAN}adminToken: $TOKENWELL_SECRET_TOKEN`, ':6: adminToken looks like a variable'],
+  [`${CLEAN}host: 127.0.0.1:80`, ':6: host must be a name or an address'],
+  ['limits:\n  api: { rate: ${RATE} }', ':2: inside { } or [ ], a value'],
   [`${CLEAN}redis:`, ':6: redis must be a URL'],
   [`${CLEAN}redis: \${TOKENWELL_TEST_UNSET}`, ':6: redis needs the variable TOKENWELL_TEST_UNSET'],
   [`${CLEAN}redis:\n  host: a\n  port: b`, ':8: redis.port must be a number'],
@@ -101,6 +105,8 @@ test.each([
   'redis: [redis://:hunter2@host]',
   'redis://:hunter2@host: 1',
   'adminToken: hunter2',
+  'redis: { host: a, password:hunter2 }',
+  'redis: { host: a, password: x,hunter2 }',
 ])('no secret is shown of %j', async (line) => {
   const { code, stdout, stderr } = await command(['check', newFile(`${CLEAN}${line}\n`)]);
   expect([code, /tokenwell\.yaml:\d+: /.test(stderr)]).toEqual([1, true]);

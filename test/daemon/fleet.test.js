@@ -102,7 +102,7 @@ test('a limit that leaves the file is withdrawn, by a reload or a restart, even 
   await daemon.stop();
   utimesSync(save(path, config({ api: slow(3) })), 1000, 1000);
   expect((await (await startDaemon(['-c', path])).take('api', 'k', 0)).limit).toBe(3);
-  expect(await storedIn(prefix, 'd')).toBe(null);
+  await until(async () => (await storedIn(prefix, 'd')) === null);
 });
 
 test('a reload can change the algorithm, the lease and the rule for outages, and keeps the counts', async () => {
@@ -128,6 +128,33 @@ test('a reload can change the algorithm, the lease and the rule for outages, and
   await server.kill();
   expect((await daemon.take('c', 'new')).reason).toBe('outage');
   expect((await daemon.get('/v1/auth/c')).status).toBe(503);
+});
+
+test('a reload during an outage refills no share, and forgets no block', async () => {
+  const server = await startRedis();
+  onTestFinished(() => server.stop());
+  const config = (limits) => ({ redis: server.url, limits });
+  const path = newFile(config({ api: slow(2, PATIENT) }));
+  const daemon = await startDaemon(['-c', path, '--threads', 1]);
+  await command(['block', 'bad', '--for', '1h', '-c', path]);
+  await daemon.take('api', 'bad');
+  await server.kill();
+  expect(admitted(await together(3, () => daemon.take('api', 'k')))).toBe(2);
+  for (const [i, limits] of [{ api: slow(2, { lease: 0 }) }, { other: slow(1) }, { api: slow(2) }].entries()) {
+    save(path, config(limits));
+    await daemon.heard('reloaded', i + 1);
+  }
+  expect([(await daemon.take('api', 'k')).reason, (await daemon.take('api', 'bad')).reason]).toEqual([
+    'limit',
+    'blocked',
+  ]);
+});
+
+test('a daemon that cannot listen publishes nothing', async () => {
+  const prefix = newPrefix();
+  const path = newFile({ redis: redis.url, prefix, limits: { api: slow(9) } });
+  const { code } = await command(['daemon', '-c', path, '--port', redis.port]);
+  expect([code, await redis.call('keys', `${prefix}*`)]).toEqual([1, []]);
 });
 
 test('it serves before Redis is there, publishes when it is, and never logs the password', async () => {

@@ -156,8 +156,11 @@ test('with nothing to reach it fails, and a wrong command line is told apart', a
     [['status', '--url', `http://${place}`], 1, /No daemon answers/],
     [['reset', '--url', `http://${place}`], 2, /a key, or --common/],
     [['block', 'k', '--for', 5, '--url', `http://${place}`], 2, /has no unit/],
+    [['peek', '2001:db8::1', '--url', `http://${place}`], 1, /keys this client as 2001:db8::\/56/],
     [['statsu'], 2, /Did you mean status/],
   ])
     expect(await command(args)).toMatchObject({ code, stderr: expect.stringMatching(message) });
+  const prefixed = await command(['status', '--prefix', 'staging'], { env: { TOKENWELL_URL: `http://${place}` } });
+  expect(prefixed).toMatchObject({ code: 2, stderr: expect.stringContaining('--prefix needs --redis') });
   expect(await command(['--help'])).toMatchObject({ code: 0, stdout: expect.stringContaining('Exit codes') });
 });

@@ -237,7 +237,7 @@ describe('starting and stopping', () => {
     await until(async () => (await daemon.get('/readyz')).status === 503);
     await once(idle.resume(), 'close');
     begun.write(':"api"}');
-    expect(await text(begun)).toMatch(/^HTTP\/1.1 200.*"allowed":true/s);
+    expect(await text(begun)).toMatch(/^HTTP\/1.1 200.*Connection: close.*"allowed":true/s);
     expect(await exit).toBe(0);
   });
 

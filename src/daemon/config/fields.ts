@@ -54,6 +54,8 @@ export function flag<Value extends boolean>(value: Value): z.ZodType<Value> {
 
 export interface Problem {
   readonly path: readonly PropertyKey[];
+  /** Whether the last step is a name that the schema does not have. */
+  readonly isUnknown?: boolean;
   /** It reads on from the field's name. */
   readonly message: string;
 }
@@ -71,7 +73,8 @@ function describe(issue: z.core.$ZodRawIssue): string | undefined {
 
 function problemsOf(issue: z.core.$ZodIssue): Problem[] {
   const { path, message } = issue;
-  if (issue.code === 'unrecognized_keys') return issue.keys.map((key) => ({ path: [...path, key], message }));
+  if (issue.code === 'unrecognized_keys')
+    return issue.keys.map((key) => ({ path: [...path, key], message, isUnknown: true }));
   if (issue.code !== 'invalid_union') return [{ path, message }];
   // The branch that got past the kind of value is the one that was meant.
   const isMeant = (each: z.core.$ZodIssue): boolean => each.path.length > 0 || each.code === 'unrecognized_keys';

@@ -4,7 +4,18 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import stripJsonComments from 'strip-json-comments';
-import { type Document, isAlias, isMap, isScalar, isSeq, LineCounter, type Node, parseDocument, visit } from 'yaml';
+import {
+  type Document,
+  isAlias,
+  isMap,
+  isScalar,
+  isSeq,
+  LineCounter,
+  type Node,
+  parseDocument,
+  type Scalar,
+  visit,
+} from 'yaml';
 import { show } from '../../errors.js';
 import { Failure, messageOf } from '../failure.js';
 
@@ -49,6 +60,10 @@ function checkNames(document: Document, fail: (offset: number, message: string) 
         seen.add(key.value);
       }
     },
+    Pair(_, { key, value }) {
+      if (isScalar(value) && value.type === 'PLAIN' && /^(null|~)$/i.test(`${value.value}`))
+        throw fail(value.range![0], `${show((key as Scalar).value)} is null. Give it a value, or remove it`);
+    },
     Alias(_, { source, range }) {
       if (!anchors.has(source)) throw fail(range![0], 'an alias has no anchor. Quote a value that begins with *');
     },
@@ -66,6 +81,8 @@ function parse(path: string, text: string): Pick<ConfigFile, 'tree' | 'lineOf'> 
   if (error?.code === 'MULTIPLE_DOCS') throw fail(error.pos[0], 'a second document begins here. Remove the ---');
   const oddSpace = error === undefined ? -1 : text.search(/^[^#\n]*[^\S \t\n]/m);
   if (oddSpace >= 0) throw fail(oddSpace, 'this line has a no-break or other special space. Type a plain one');
+  if (error !== undefined && text.startsWith('${', error.pos[0] - 1))
+    throw fail(error.pos[0], 'inside { } or [ ], a value that holds a variable needs quotes');
   // Past its first words, a message may quote the file.
   if (error !== undefined)
     throw fail(error.pos[0], `not valid YAML or JSON: ${error.message.replace(/(: | ["\\]).*/s, '')}`);

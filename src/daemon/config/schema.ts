@@ -1,5 +1,6 @@
 // The config file's fields. What a limit may be is for the library to say, and is checked after these.
 
+import { isIP } from 'node:net';
 import { z } from 'zod';
 import { ALGORITHMS } from '../../../native-layout/control.js';
 import { STYLES } from '../../http/fields.js';
@@ -11,6 +12,13 @@ const MOST_LIMITS = 1000;
 const SHORTEST_TOKEN = 16;
 
 const header = z.string().regex(/^[\w-]+$/, "must be a header's name");
+
+const host = z
+  .string()
+  .refine(
+    (given) => isIP(given) !== 0 || /^[\w.-]+$/.test(given),
+    'must be a name or an address, with no port or scheme',
+  );
 
 export const AMOUNTS = {
   rate: number.optional().describe('Buckets: tokens regained in each `per`'),
@@ -33,7 +41,7 @@ const limit = z.strictObject({
     .describe('For forward-auth: whose bucket pays'),
 });
 
-const server = z.strictObject({ host: text, port: whole(1, 65_535) });
+const server = z.strictObject({ host, port: whole(1, 65_535) });
 const pem = text.optional().describe('PEM text');
 
 const redisOptions = z.strictObject({
@@ -76,14 +84,14 @@ export const ACCESS = z.object({
     .optional()
     .describe('A URL, or options. With none, the daemon limits on its own'),
   prefix: text.optional().describe('Of Redis keys. Default tokenwell'),
-  host: text.default(DEFAULT_HOST).describe('The address to listen on'),
+  host: host.default(DEFAULT_HOST).describe('The address to listen on'),
   port: whole(0, 65_535).optional().describe(`Default ${DEFAULT_PORT}, unless there is a socket`),
   socket: text.optional().describe('The path of a Unix socket to listen on'),
   adminToken: z
     .string()
     .trim()
-    .regex(
-      new RegExp(`^[!-~]{${SHORTEST_TOKEN},}$`),
+    .refine(
+      (token) => token.length >= SHORTEST_TOKEN && /^[!-~]*$/.test(token),
       `must be ${SHORTEST_TOKEN} or more ASCII characters, with no space`,
     )
     .optional()

@@ -85,6 +85,10 @@ export async function readAccess({ config, redis, prefix, socket }: Flags): Prom
   return access;
 }
 
+export async function readAdminToken({ config }: Flags): Promise<string | undefined> {
+  return (await Sources.read({ config })).parse(ACCESS.pick({ adminToken: true })).adminToken;
+}
+
 export async function readSettings(flags: Flags): Promise<Settings> {
   const sources = await Sources.read(flags);
   const config = sources.parse(CONFIG);

@@ -22,9 +22,13 @@ export function flagOf(field: PropertyKey): string {
 /** After parsing, so that a variable's value stays one value, whatever it holds. */
 function expand(value: unknown, path: readonly PropertyKey[], problems: Problem[]): unknown {
   if (typeof value === 'string') {
+    // As a secret, that text would be one that anyone can read.
+    if (/^\$\(?[A-Z_][A-Z\d_]*\)?$/.test(value))
+      problems.push({ path, message: 'looks like a variable, which needs braces' });
     return value.replace(REFERENCE, (all, escaped: string, name: string, fallback: string | undefined) => {
       const found = escaped ? all.slice(1) : process.env[name] || fallback;
-      if (found === undefined) problems.push({ path, message: `needs the variable ${name}, which is not set` });
+      if (found === undefined)
+        problems.push({ path, message: `needs the variable ${name}, which is empty or not set` });
       return found ?? '';
     });
   }
@@ -32,6 +36,13 @@ function expand(value: unknown, path: readonly PropertyKey[], problems: Problem[
   if (typeof value !== 'object' || value === null || path.length > 4) return value;
   if (Array.isArray(value)) return value.map((each, index) => expand(each, [...path, index], problems));
   return Object.fromEntries(Object.entries(value).map(([key, each]) => [key, expand(each, [...path, key], problems)]));
+}
+
+/** A missing space, or a comma with no quotes, makes a field's name of a password. */
+function shownName({ path, isUnknown }: Problem): string {
+  const isPlain = /^[\w$-]+$/.test(String(path.at(-1)));
+  if (!isUnknown || (isPlain && path[0] !== 'redis')) return fieldName(path);
+  return `a field${path.length > 1 ? ` of ${fieldName(path.slice(0, -1))}` : ''}${isPlain ? '' : ', whose colon may lack its space,'}`;
 }
 
 export class Sources {
@@ -81,15 +92,16 @@ export class Sources {
   }
 
   failure(problems: readonly Problem[]): Failure {
-    const lines = problems.slice(0, MOST_SHOWN).map(({ path, message }) => `${this.locate(path)} ${message}`);
+    const lines = problems.slice(0, MOST_SHOWN).map((problem) => `${this.locate(problem)} ${problem.message}`);
     if (problems.length > MOST_SHOWN) lines.push(`and ${problems.length - MOST_SHOWN} more`);
     const isMisuse = problems.every(({ path }) => this.above.get(path[0]!)?.origin.startsWith('--'));
     return new Failure(lines.join('\n'), isMisuse ? 400 : 500);
   }
 
-  private locate(path: readonly PropertyKey[]): string {
+  private locate(problem: Problem): string {
+    const { path } = problem;
     const origin = this.above.get(path[0]!)?.origin;
-    if (origin === undefined) return `${this.file!.path}:${this.file!.lineOf(path)}: ${fieldName(path)}`;
+    if (origin === undefined) return `${this.file!.path}:${this.file!.lineOf(path)}: ${shownName(problem)}`;
     return path.length > 2 ? flagOf(path[2]!) : origin;
   }
 }

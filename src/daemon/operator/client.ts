@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { type IncomingMessage, type RequestOptions, request } from 'node:http';
 import { request as requestSecurely } from 'node:https';
 import { json } from 'node:stream/consumers';
-import { type AccessSettings, type RedisFleetSettings, readAccess } from '../config/settings.js';
+import { type AccessSettings, type RedisFleetSettings, readAccess, readAdminToken } from '../config/settings.js';
 import type { Flags } from '../config/sources.js';
 import { Failure, messageOf } from '../failure.js';
 import { urlOf } from '../server/serve.js';
@@ -31,25 +31,37 @@ async function throughRedis<Name extends Operation>(
   }
 }
 
-function addressOf(url: string | undefined, { host, port, socket }: AccessSettings): [URL, RequestOptions] {
-  if (url === undefined && socket !== undefined) return [new URL('http://localhost'), { socketPath: socket }];
-  const given = url ?? urlOf(ANY_ADDRESS.includes(host) ? '127.0.0.1' : host, port!);
-  if (!/^https?:\/\//i.test(given) || !URL.canParse(given))
+type Place = { readonly url: string } | { readonly socket: string };
+
+/** The daemon that the command names, if it does. */
+function namedPlace({ url, socket, redis }: Flags): Place | undefined {
+  if (socket !== undefined) return { socket };
+  const given = url ?? (redis === undefined ? process.env.TOKENWELL_URL || undefined : undefined);
+  return given === undefined ? undefined : { url: given };
+}
+
+function placeOf({ host, port, socket }: AccessSettings): Place {
+  return socket === undefined ? { url: urlOf(ANY_ADDRESS.includes(host) ? '127.0.0.1' : host, port!) } : { socket };
+}
+
+function addressOf(place: Place): [URL, RequestOptions] {
+  if ('socket' in place) return [new URL('http://localhost'), { socketPath: place.socket }];
+  if (!/^https?:\/\//i.test(place.url) || !URL.canParse(place.url))
     throw new Failure("The daemon's URL must be one such as http://127.0.0.1:7380", 400);
-  return [new URL(given), {}];
+  return [new URL(place.url), {}];
 }
 
 async function throughDaemon(
-  url: string | undefined,
-  access: AccessSettings,
+  at: Place,
+  adminToken: string | undefined,
   name: Operation,
   body: object,
 ): Promise<unknown> {
-  const [base, where] = addressOf(url, access);
+  const [base, where] = addressOf(at);
   const place = where.socketPath ?? base.origin;
   const headers = {
     'content-type': 'application/json',
-    ...(access.adminToken && { authorization: `Bearer ${access.adminToken}` }),
+    ...(adminToken && { authorization: `Bearer ${adminToken}` }),
   };
   const path = `${base.pathname.replace(/\/$/, '')}/v1/admin/${name}`;
   const options = { ...where, path, method: 'POST', headers, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) };
@@ -68,11 +80,9 @@ async function throughDaemon(
 export async function ask<Name extends Operation>(flags: Flags, name: Name, body: object): Promise<Results[Name]> {
   // Before any connection, so that a slip is reported as one even while nothing answers.
   parseRequest(name, body);
-  const access = await readAccess(flags);
-  const url =
-    flags.url ??
-    (flags.redis === undefined && flags.socket === undefined ? process.env.TOKENWELL_URL || undefined : undefined);
-  if (url === undefined && flags.socket === undefined && access.fleet !== undefined)
-    return throughRedis(access.fleet, name, body);
-  return (await throughDaemon(url, access, name, body)) as Results[Name];
+  const named = namedPlace(flags);
+  const access = named === undefined ? await readAccess(flags) : undefined;
+  if (access?.fleet !== undefined) return throughRedis(access.fleet, name, body);
+  if (flags.prefix !== undefined) throw new Failure('--prefix needs --redis: a daemon has a prefix of its own', 400);
+  return (await throughDaemon(named ?? placeOf(access!), await readAdminToken(flags), name, body)) as Results[Name];
 }

@@ -5,8 +5,12 @@ import { parseStored } from '../../fleet/global/redis.js';
 import type { Snapshot } from './fleet-hash.js';
 
 const CLAIM_LIFE_MS = 10_000;
-/** Time for a daemon that still has a limit to take it over, before one that has dropped it withdraws it. */
-const TAKEOVER_MS = 2000;
+/** Time for a daemon that still has a limit to take it over, before it is withdrawn. */
+const TAKEOVER_MS = 1000;
+/** Time for every daemon to come back after an outage, in which all their claims have run out. */
+const RETURN_MS = 5000;
+/** The id of a claim to limits that have left a file. It has run out from the start. */
+const RELEASED = 'released';
 
 const CLAIM = z.looseObject({
   id: z.string(),
@@ -30,6 +34,8 @@ export interface Claimant {
   readonly version: number;
   /** Until it has first been through the claims. */
   readonly isStarting: boolean;
+  /** Since when it has reached Redis without a break, by Redis's clock. */
+  readonly inTouchSinceMs: number;
   /** As they are stored, by escaped name. */
   readonly limits: ReadonlyMap<string, string>;
 }
@@ -59,9 +65,8 @@ export function isPredecessor(claim: Claim, me: Pick<Claimant, 'host' | 'path'>)
 }
 
 /** Whether this daemon's file replaces the claim's, so that a limit which only the claim has was removed. */
-function succeeds(claim: Claim, me: Claimant, nowMs: number): boolean {
+function succeeds(claim: Claim, me: Claimant, isGone: boolean): boolean {
   if (claim.id === me.id) return true;
-  const isGone = claim.expiresMs + TAKEOVER_MS < nowMs;
   // Limits from flags have no file in common.
   if (me.path === '' || claim.path !== me.path) return false;
   if (isPredecessor(claim, me)) return isGone || me.isStarting;
@@ -70,31 +75,44 @@ function succeeds(claim: Claim, me: Claimant, nowMs: number): boolean {
 
 export function resolveClaims(snapshot: Snapshot, me: Claimant): Resolution {
   const { nowMs, fields } = snapshot;
-  const { limits, isStarting, ...identity } = me;
+  const { limits, isStarting, inTouchSinceMs, ...identity } = me;
+  const isSettled = nowMs - inTouchSinceMs >= RETURN_MS;
   const claims = claimsIn(snapshot);
   const holders = new Map(claims.flatMap((claim) => claim.holds.map((name) => [name, claim] as const)));
+  const yields = ({ id, expiresMs, version }: Claim): boolean =>
+    id === me.id || id === RELEASED || version < me.version || (expiresMs < nowMs && (isSettled || isStarting));
+
   const holds: string[] = [];
   const writes = new Map<string, string>();
   const lost = new Map<string, Claim>();
   for (const [name, limit] of limits) {
     const rival = holders.get(name);
-    const wins = rival === undefined || rival.id === me.id || rival.expiresMs < nowMs || rival.version < me.version;
+    const wins = rival === undefined || yields(rival);
     if (wins) holds.push(name);
     if (fields.get(`file:${name}`) === limit) continue;
     if (wins) writes.set(name, limit);
     else lost.set(name, rival);
   }
-  for (const claim of claims.filter((each) => succeeds(each, me, nowMs)))
-    for (const name of claim.holds) if (!limits.has(name)) writes.set(name, '');
+
+  // Not withdrawn at once: until another daemon had put it back, nodes would follow their code.
+  const released: string[] = [];
+  for (const [name, claim] of holders) {
+    if (limits.has(name)) continue;
+    if (claim.id !== RELEASED) {
+      if (succeeds(claim, me, isSettled && claim.expiresMs < nowMs)) released.push(name);
+    } else if (nowMs - Math.max(claim.expiresMs, inTouchSinceMs) > TAKEOVER_MS) writes.set(name, '');
+  }
 
   const own = claims.find(({ id }) => id === me.id);
   const isStale = own !== undefined && (own.version !== me.version || own.expiresMs - nowMs < CLAIM_LIFE_MS / 2);
-  const mine = { ...identity, expiresMs: nowMs + CLAIM_LIFE_MS, names: [...limits.keys()], holds };
-  const others = without(claims, new Set([...holds, ...writes.keys()]));
+  const made = [
+    { ...identity, expiresMs: nowMs + CLAIM_LIFE_MS, names: [...limits.keys()], holds },
+    { ...identity, id: RELEASED, expiresMs: nowMs, names: [], holds: released },
+  ];
   return {
-    claims: holds.length > 0 ? [...others, mine] : others,
+    claims: [...without(claims, new Set([...holds, ...released, ...writes.keys()])), ...without(made, new Set())],
     writes,
     lost,
-    isDue: isStale || writes.size > 0 || holds.some((name) => holders.get(name) !== own || own === undefined),
+    isDue: isStale || writes.size + released.length > 0 || holds.some((name) => holders.get(name)?.id !== me.id),
   };
 }

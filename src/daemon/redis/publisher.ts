@@ -3,6 +3,7 @@ import { hostname } from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { escapeName, unescapeName } from '../../fleet/global/names.js';
+import { parseStored } from '../../fleet/global/redis.js';
 import { published } from '../../fleet/published.js';
 import type { Settings } from '../config/settings.js';
 import { messageOf } from '../failure.js';
@@ -10,10 +11,14 @@ import { claimsIn, isPredecessor, type Resolution, resolveClaims } from './claim
 import type { FleetHash } from './fleet-hash.js';
 
 const POLL_MS = 250;
+/** A longer time between two looks at Redis is a break in touch. */
+const BREAK_MS = 2000;
 
 function storedLimits({ limits }: Settings): Map<string, string> {
   return new Map(limits.map((each) => [escapeName(each.name), JSON.stringify(published(each.algorithm, each.limit))]));
 }
+
+const algorithmOf = (stored: string | undefined): unknown => Object(parseStored(stored)).algorithm;
 
 /** Keeps the limits in Redis as the file has them. */
 export class Publisher {
@@ -26,6 +31,8 @@ export class Publisher {
   private version: number;
   private newestSeen = 0;
   private isStarting = true;
+  private inTouchSinceMs = 0;
+  private lookedAtMs = 0;
   private running: Promise<void> | undefined = undefined;
   private timer: NodeJS.Timeout | undefined = undefined;
 
@@ -77,6 +84,8 @@ export class Publisher {
   private async reconcile(): Promise<void> {
     const { identity, limits, isStarting, log } = this;
     const snapshot = await this.hash.read(['claims', ...[...limits.keys()].map((name) => `file:${name}`)]);
+    if (Math.abs(snapshot.nowMs - this.lookedAtMs) > BREAK_MS) this.inTouchSinceMs = snapshot.nowMs;
+    this.lookedAtMs = snapshot.nowMs;
     // These limits must not go out under the next version's number.
     if (limits !== this.limits) return this.reconcile();
     for (const claim of claimsIn(snapshot)) {
@@ -84,14 +93,16 @@ export class Publisher {
       // A restart with an older file, as after a rollback, still replaces what this daemon published before.
       if (isStarting && isPredecessor(claim, identity)) this.version = Math.max(this.version, claim.version + 1);
     }
-    const { claims, writes, lost, isDue } = resolveClaims(snapshot, {
-      ...identity,
-      version: this.version,
-      isStarting,
-      limits,
-    });
-    for (const [name, { host, path }] of lost) {
-      if (!this.lost.has(name)) log.warn({ limit: unescapeName(name), by: { host, path } }, 'a newer file is in force');
+    const { version, inTouchSinceMs } = this;
+    const me = { ...identity, version, isStarting, inTouchSinceMs, limits };
+    const { claims, writes, lost, isDue } = resolveClaims(snapshot, me);
+    for (const [name, { host, path, version }] of lost) {
+      if (this.lost.get(name)?.version === version) continue;
+      const isAlike = algorithmOf(snapshot.fields.get(`file:${name}`)) === algorithmOf(limits.get(name));
+      const message = isAlike
+        ? 'a newer file is in force'
+        : 'a newer file has another algorithm, so this daemon keeps its own';
+      log.warn({ limit: unescapeName(name), by: { host, path } }, message);
     }
     this.lost = lost;
     // Each lost race is another daemon's success.

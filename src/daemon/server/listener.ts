@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
-import { type AddressInfo, type ListenOptions, Server as NetServer, type Socket } from 'node:net';
+import { type ListenOptions, Server as NetServer, type Socket } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isTooLarge } from './body.js';
 import type { Menu, Office } from './menu.js';
@@ -38,7 +38,8 @@ export async function stopAll(services: readonly Service[]): Promise<void> {
 /** One HTTP server, on the calling thread. */
 export class Listener implements Service {
   private readonly server: Server;
-  private readonly sockets = new Set<Socket>();
+  /** With the last response of each. */
+  private readonly sockets = new Map<Socket, ServerResponse | undefined>();
   private routes!: Routes;
   private accepted = 0;
   private isRetiring = false;
@@ -57,14 +58,17 @@ export class Listener implements Service {
     });
     this.server.on('connection', (socket) => {
       this.accepted++;
-      this.sockets.add(socket.on('close', () => this.sockets.delete(socket)));
+      this.sockets.set(
+        socket.on('close', () => this.sockets.delete(socket)),
+        undefined,
+      );
     });
   }
 
-  /** Resolves with the port, if it is on one. `onError` hears of a failure to accept, as when descriptors run out. */
-  async listen(place: Place, onError: (error: Error) => void): Promise<number | undefined> {
+  /** `onError` hears of a failure to accept, as when descriptors run out. */
+  async listen(place: Place, onError: (error: Error) => void): Promise<void> {
     await once(this.server.listen(place), 'listening');
-    return (this.server.on('error', onError).address() as AddressInfo).port;
+    this.server.on('error', onError);
   }
 
   update(menu: Menu): void {
@@ -84,9 +88,10 @@ export class Listener implements Service {
   async drain(): Promise<void> {
     const { server, sockets } = this;
     this.isDraining = true;
+    for (const response of sockets.values()) if (response?.headersSent === false) response.shouldKeepAlive = false;
     const idle = setInterval(() => {
       server.closeIdleConnections();
-      for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
+      for (const socket of sockets.keys()) if (socket.bytesRead === 0) socket.destroy();
     }, IDLE_GRACE_MS);
     const last = setTimeout(() => server.closeAllConnections(), LONGEST_DRAIN_MS);
     await this.closed;
@@ -108,6 +113,7 @@ export class Listener implements Service {
 
   private readonly answer = (request: IncomingMessage, response: ServerResponse): void => {
     if (this.isDraining) response.shouldKeepAlive = false;
+    else this.sockets.set(request.socket, response);
     this.routes.answer(request, response);
   };
 }

@@ -2,12 +2,12 @@
 
 import { once } from 'node:events';
 import { lstat, unlink } from 'node:fs/promises';
-import { connect, isIPv6 } from 'node:net';
+import { type AddressInfo, connect, createServer, isIPv6 } from 'node:net';
 import { availableParallelism } from 'node:os';
 import type { Logger } from 'pino';
 import type { Settings } from '../config/settings.js';
 import { Failure, messageOf } from '../failure.js';
-import { Listener, type Service, stopAll } from './listener.js';
+import { Listener, type Place, type Service } from './listener.js';
 import type { Menu } from './menu.js';
 import { canSharePort, type Supervisor, Threads } from './threads.js';
 
@@ -28,10 +28,35 @@ async function removeIfStale(path: string): Promise<void> {
   if (error.code === 'ECONNREFUSED') await unlink(path);
 }
 
-async function serveSocket(path: string, mode: number, menu: Menu, supervisor: Supervisor): Promise<Service> {
+async function claimSocket(path: string): Promise<void> {
   if (Buffer.byteLength(path) > LONGEST_SOCKET_PATH)
     throw new Error(`a socket's path has at most ${LONGEST_SOCKET_PATH} bytes`);
   await removeIfStale(path);
+  await tryPlace({ path });
+}
+
+/** Binds alone, since sharing would let a second daemon join the port unnoticed. Resolves with the port, if it is one. */
+async function tryPlace(place: Place): Promise<number> {
+  const probe = createServer((socket) => socket.destroy());
+  await once(probe.listen(place), 'listening');
+  const { port } = probe.address() as AddressInfo;
+  await once(probe.close(), 'close');
+  return port;
+}
+
+const cannotListen =
+  (place: string) =>
+  (error: unknown): never => {
+    throw new Failure(`Cannot listen on ${place}: ${messageOf(error)}`);
+  };
+
+/** Before anything is published, so that a daemon that cannot start changes no limit. Resolves with the port to use. */
+export async function claimPlaces({ host, port, socket }: Settings): Promise<number | undefined> {
+  if (socket !== undefined) await claimSocket(socket).catch(cannotListen(socket));
+  return port === undefined ? undefined : tryPlace({ host, port }).catch(cannotListen(urlOf(host, port)));
+}
+
+async function serveSocket(path: string, mode: number, menu: Menu, supervisor: Supervisor): Promise<Service> {
   const listener = new Listener(menu, supervisor.office);
   // Not a chmod afterwards, which would leave a moment with the wrong permissions.
   const umask = process.umask(~mode & 0o777);
@@ -45,26 +70,18 @@ function threadsFor({ threads }: Settings, log: Logger): number {
   return 1;
 }
 
+/** On the places that were claimed. */
 export async function serve(settings: Settings, menu: Menu, supervisor: Supervisor, log: Logger): Promise<Service[]> {
   const { host, port, socket, socketMode } = settings;
   const services: Service[] = [];
-  const opened: Record<string, unknown> = {};
-  const explain = (place: string) => async (error: unknown) => {
-    await stopAll(services);
-    throw new Failure(`Cannot listen on ${place}: ${messageOf(error)}`);
-  };
-  if (socket !== undefined) {
-    services.push(await serveSocket(socket, socketMode, menu, supervisor).catch(explain(socket)));
-    opened.socket = socket;
-  }
+  const opened: Record<string, unknown> = { socket };
+  if (socket !== undefined)
+    services.push(await serveSocket(socket, socketMode, menu, supervisor).catch(cannotListen(socket)));
   if (port !== undefined) {
     const threads = threadsFor(settings, log);
-    const service = threads > 1 ? new Threads(menu, supervisor) : new Listener(menu, supervisor.office);
-    const listening =
-      service instanceof Threads
-        ? service.listen({ host, port }, threads)
-        : service.listen({ host, port }, supervisor.onError);
-    Object.assign(opened, { url: urlOf(host, (await listening.catch(explain(urlOf(host, port))))!), threads });
+    const service = threads > 1 ? new Threads(menu, supervisor, threads) : new Listener(menu, supervisor.office);
+    await service.listen({ host, port }, supervisor.onError).catch(cannotListen(urlOf(host, port)));
+    Object.assign(opened, { url: urlOf(host, port), threads });
     services.push(service);
   }
   log.info(opened, 'listening');

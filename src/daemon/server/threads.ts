@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { type AddressInfo, createServer } from 'node:net';
 import { type MessagePort, Worker } from 'node:worker_threads';
 import type { Place, Service } from './listener.js';
 import type { Errand, Menu, Office } from './menu.js';
@@ -31,15 +30,6 @@ export function canSharePort(): boolean {
   return hasOption && (process.platform === 'linux' || process.platform === 'freebsd');
 }
 
-/** Sharing would also let a second daemon join the port unnoticed, and halve each limit's traffic. So this binds alone. */
-async function claimPort(place: Place): Promise<number> {
-  const probe = createServer((socket) => socket.destroy());
-  await once(probe.listen(place), 'listening');
-  const { port } = probe.address() as AddressInfo;
-  await once(probe.close(), 'close');
-  return port;
-}
-
 /** Worker threads that serve one port. One that dies is replaced. */
 export class Threads implements Service {
   private readonly workers = new Set<Worker>();
@@ -49,13 +39,12 @@ export class Threads implements Service {
   constructor(
     private menu: Menu,
     private readonly supervisor: Supervisor,
+    private readonly count: number,
   ) {}
 
-  async listen(place: Place, count: number): Promise<number> {
-    const port = await claimPort(place);
-    this.place = { ...place, port, reusePort: true };
-    await Promise.all(Array.from({ length: count }, () => once(this.spawn(), 'message')));
-    return port;
+  async listen(place: Place): Promise<void> {
+    this.place = { ...place, reusePort: true };
+    await Promise.all(Array.from({ length: this.count }, () => once(this.spawn(), 'message')));
   }
 
   update(menu: Menu): void {

@@ -21,6 +21,7 @@ const SHARD_WEIGHT = 8;
 export class Reconciler implements Line {
   readonly isRemote = false;
   private readonly stewards = new Map<string, Steward>();
+  private readonly retired = new Map<string, Steward>();
   private readonly circuits = new Map<number, Map<string, Circuit>>();
   private readonly wiring: Wiring;
   private readonly heartbeat: Heartbeat;
@@ -85,7 +86,9 @@ export class Reconciler implements Line {
     const old = this.stewards.get(handle.name);
     const isAmended = old?.handle.memory === handle.memory;
     const steward = isAmended ? old : new Steward(handle, this.buckets, this.loop, old?.nodes ?? this.settings.nodes);
-    if (isAmended) steward.amend(handle);
+    const former = old ?? this.retired.get(handle.name);
+    if (former?.handle.algorithm === handle.algorithm) steward.amend(handle, former.fallback);
+    this.retired.delete(handle.name);
     this.stewards.set(handle.name, steward);
     if (old === undefined) this.heartbeat.introduce(steward);
     else this.heartbeat.follow(steward);
@@ -98,6 +101,8 @@ export class Reconciler implements Line {
   }
 
   retire(name: string): void {
+    // An edit may bring it back during the same outage. Otherwise Redis has what its keys have used.
+    if (this.isOut) this.retired.set(name, this.stewards.get(name)!);
     this.stewards.delete(name);
   }
 
@@ -190,6 +195,7 @@ export class Reconciler implements Line {
       this.buckets.mend?.(Math.max(BEAT_TIMEOUT_MS, ...this.circuits.keys()));
     } else if (this.isOut) {
       this.isOut = false;
+      this.retired.clear();
       this.notify({ event: 'recovery' });
     }
     this.failedSinceBeat = false;

@@ -33,7 +33,7 @@ const FIRST_COUNT_MS = 400;
 export class Steward {
   readonly capacity: Capacity;
   readonly stocker: Stocker;
-  readonly fallback: Fallback;
+  fallback: Fallback;
   readonly policy: SharedPolicy;
   readonly sighting: Sighting;
   /** How many nodes share the quota in an outage. */
@@ -60,10 +60,11 @@ export class Steward {
     this.nodes = nodes;
   }
 
-  /** For a handle with the same memory. Stock, shares and known blocks stay. */
-  amend(handle: QuotaHandle): void {
+  /** For a new handle with the same memory, and the shares and known blocks of the quota so far. */
+  amend(handle: QuotaHandle, fallback: Fallback): void {
     this.handle = handle;
-    this.fallback.settings = handle;
+    this.fallback = fallback;
+    fallback.settings = handle;
   }
 
   /** Undefined if there is nothing to ask for. */
