@@ -199,7 +199,7 @@ export const JOBS = {
 };
 
 const IS_PEER = /^(hitlimit|RateLimiter|removeTokens|p-throttle)|rate-limit/;
-const IS_FLOOR = /clock read|^bare|^constant/;
+const IS_FLOOR = /clock read|^bare|^constant|^no limiter/;
 
 /** The peers that do a contender's work in a job. Under wrk, `limiter` is ours, and elsewhere it is the package. */
 export function peersOf(name, contender) {

@@ -44,6 +44,7 @@ const verb = (call) => async (url, limit) => {
 const PIPELINED = { enableAutoPipelining: true };
 
 export const CONTENDERS = {
+  'no limiter': () => ({ call: () => Promise.resolve(true), judge: Boolean }),
   allowLocal: async (url, limit) => callers(await ours(url, limit)).allowLocal,
   take: async (url, limit) => callers(await ours(url, limit)).take,
   'take, own thread': async (url, limit) => callers(await ours(url, limit, { thread: true })).take,

@@ -15,7 +15,8 @@ const CALLS_PER_TURN = 1000;
 const MOST_SAMPLES = 1_000_000;
 const WARM_UP_MS = 2000;
 const MEASURE_MS = 1500;
-const SPIKE_MS = 250;
+const SPIKE_MS = 500;
+const READY = Promise.resolve();
 
 class Run {
   calls = 0;
@@ -32,6 +33,7 @@ class Run {
     this.keys = Array.from({ length: job.isZipf ? 200_000 : (job.keys ?? CALLS_PER_TURN) }, (_, index) =>
       freshKey(idOf(index)),
     );
+    this.spins = job.nodes === undefined;
     this.next = 0;
     this.contender = contender;
   }
@@ -79,26 +81,35 @@ class Run {
     return ((performance.now() - startMs) * 1e6) / (this.calls - callsBefore);
   }
 
-  /** Calls fall due at random, as a Poisson process, and are made whether or not earlier ones are answered. */
+  /**
+   * Calls fall due at random, as a Poisson process, and are made whether or not earlier ones are answered. It makes as
+   * little garbage as it can, since each collection delays the calls that fall due in it.
+   */
   async openLoop(perSecond, ms) {
     const { contender } = this;
     const startMs = performance.now();
-    let [made, answered] = [0, 0];
-    const call = async (dueMs) => {
-      const sentMs = performance.now();
-      if (contender.judge(await contender.call(this.nextKey()))) this.admitted++;
-      this.sample(sentMs, dueMs);
-      answered++;
-    };
-    for (let dueMs = startMs; dueMs < startMs + ms; await turn()) {
-      const untilMs = Math.min(performance.now(), startMs + ms);
-      for (const most = made + CALLS_PER_TURN; dueMs <= untilMs && made < most; made++) {
-        call(dueMs);
+    let [made, answered, dueMs] = [0, 0, startMs];
+    await new Promise((resolve, reject) => {
+      const call = () => {
+        // The loop turns once for each call, as a server's does, and not while it is idle.
+        let sentMs = performance.now();
+        while (this.spins && sentMs < dueMs) sentMs = performance.now();
+        if (sentMs < dueMs) return void setImmediate(call);
+        const wasDueMs = dueMs;
+        contender.call(this.nextKey()).then((result) => {
+          answered++;
+          this.sample(sentMs, wasDueMs);
+          if (contender.judge(result)) this.admitted++;
+        }, reject);
         dueMs -= (Math.log(1 - this.random()) * 1000) / perSecond;
+        const isBehind = ++made % CALLS_PER_TURN !== 0 && dueMs <= sentMs;
+        if (dueMs >= startMs + ms) resolve();
         // As between two requests, a caller whose answer is ready runs before the next call is made.
-        await undefined;
-      }
-    }
+        else if (isBehind) READY.then(call);
+        else setImmediate(call);
+      };
+      call();
+    });
     while (answered < made) await turn();
     this.calls += made;
   }

@@ -10,4 +10,4 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 
 const code = await run(process.argv);
 // A daemon that failed to start may have left timers and threads. What a pipe has not yet taken goes first.
-process.stdout.write('', () => process.stderr.write('', () => process.exit(code)));
+process.stdout.write('', () => process.stderr.write('', () => setImmediate(() => process.exit(code))));

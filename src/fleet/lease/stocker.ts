@@ -71,7 +71,8 @@ export class Stocker {
     if (demand.isAsking || costs.some((cost) => cost > largest)) return undefined;
     if (this.lateAnswers > 1 && shelf.nowUs < this.answeredUs + PAUSE_US) return undefined;
     const stock = shelf.stockAt(shelf.nowUs + life / 2);
-    const wanted = demand.target(terms, largest, this.tripUs / life) - stock;
+    const isAmple = shelf.read(Page.USED) < terms.burst / 8;
+    const wanted = demand.target(terms, largest, this.tripUs / life, isAmple) - stock;
     demand.isAsking = wanted > 0;
     const isShort = shelf.nowUs < shelf.read(Page.SHORT_UNTIL);
     if (!demand.isAsking) {
