@@ -7,7 +7,7 @@ import { BARE } from './jobs.js';
 
 const file = (name) => fileURLToPath(new URL(name, import.meta.url));
 
-export const MAIN = file('../../dist/src/daemon/main.js');
+export const MAIN = file('../../dist/package/cli.js');
 /** Each admits every call. Under the first, every key stays live. The second leases, and under the third keys expire. */
 const LIVE = '--rate 1 --per 1h --burst 1000000000';
 const OPEN = '--rate 1000000000 --burst 1000000000';

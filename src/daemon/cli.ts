@@ -110,7 +110,7 @@ export async function run(argv: readonly string[]): Promise<number> {
   let code = 0;
   const program = new Command('tokenwell')
     .description('Rate limits for programs in any language, and the commands to operate them.')
-    .version(createRequire(import.meta.url)('../../../package.json').version)
+    .version(createRequire(import.meta.url)('tokenwell/package.json').version)
     .configureOutput({ outputError: (text, write) => write(redact(text)) })
     .addHelpText(
       'afterAll',

@@ -13,7 +13,7 @@ import { stringify } from 'yaml';
 import { send, together } from '../support/http.js';
 import { until } from '../support/servers.js';
 
-export const MAIN = fileURLToPath(new URL('../../dist/src/daemon/main.js', import.meta.url));
+export const MAIN = fileURLToPath(new URL('../../dist/package/cli.js', import.meta.url));
 export const DEPLOY = fileURLToPath(new URL('../../docs/deploy', import.meta.url));
 export const TOKEN = 'sixteen-or-more-characters';
 

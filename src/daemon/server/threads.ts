@@ -79,7 +79,7 @@ export class Threads implements Service {
   private spawn(): Worker {
     const { supervisor } = this;
     const workerData: ThreadData = { menu: this.menu, place: this.place };
-    const worker = new Worker(new URL('./thread-main.js', import.meta.url), { workerData });
+    const worker = new Worker(new URL('./serving-thread.js', import.meta.url), { workerData });
     let cause: unknown = 'it exited';
     this.workers.add(worker);
     if (this.state === 'retiring') worker.postMessage('retire');
