@@ -15,7 +15,11 @@ export const BLOCKING = `${PIPELINED}, blocking in memory`;
 const HEADLINE = { limit: { rate: 2e6, perMs: 1000, burst: 2e6 }, offered: 120_000, isOpenLoop: true };
 
 const jobs = {
-  '120,000/s on a hot key': { ...HEADLINE, isCharted: true, contenders: ['no limiter', 'take', 'take, in a worker', ...PLAIN] },
+  '120,000/s on a hot key': {
+    ...HEADLINE,
+    isCharted: true,
+    contenders: ['no limiter', 'take', 'take, own thread', 'take, in a worker', ...PLAIN],
+  },
   'a spike from that to 1,200,000/s': {
     ...HEADLINE,
     spike: 10,

@@ -1,6 +1,6 @@
 import type { Tally } from '../../native-layout/adaptive.js';
 import { Counter, Lanes } from '../../native-layout/control.js';
-import { claimLane, lanesInUse } from '../table/lanes.js';
+import { claimLane, lanesInUse, ownersOf } from '../table/lanes.js';
 
 /** Totals over all threads since the limiter was made. */
 export interface Stats {
@@ -19,12 +19,14 @@ export interface Stats {
 export class Counters {
   private readonly all: BigInt64Array;
   private readonly lane: BigInt64Array;
+  private readonly owners: Int32Array;
   private readonly shared: boolean;
 
-  constructor(private readonly control: SharedArrayBuffer) {
+  constructor(control: SharedArrayBuffer) {
     const lane = claimLane(control);
     this.all = new BigInt64Array(control, Lanes.OFFSET, (Lanes.OWN + Lanes.SHARED) * Lanes.WORDS);
     this.lane = new BigInt64Array(control, Lanes.OFFSET + lane * Lanes.WORDS * 8, Lanes.WORDS);
+    this.owners = ownersOf(control);
     this.shared = lane >= Lanes.OWN;
   }
 
@@ -53,7 +55,7 @@ export class Counters {
   }
 
   sum(counter: Counter | Tally): bigint {
-    const end = lanesInUse(this.control) * Lanes.WORDS;
+    const end = lanesInUse(this.owners) * Lanes.WORDS;
     let total = 0n;
     for (let at: number = counter; at < end; at += Lanes.WORDS) total += Atomics.load(this.all, at);
     return total;

@@ -31,7 +31,11 @@ export function unpackFields<Type extends Fields>(type: Type): RecordOf<Type> {
     if (field === 'double') record[name] = recordFields[at++]!;
     else {
       let value = 0n;
-      for (let i = field - 1; i >= 0; i--) value = (value << LIMB_BITS) + BigInt(recordFields[at + i]!);
+      let i = field - 1;
+      // Each step allocates, and the top limbs are mostly empty.
+      while (i >= 0 && recordFields[at + i] === 0) i--;
+      if (i >= 0) value = BigInt(recordFields[at + i]!);
+      while (--i >= 0) value = (value << LIMB_BITS) + BigInt(recordFields[at + i]!);
       record[name] = value;
       at += field;
     }

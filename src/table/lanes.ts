@@ -1,7 +1,7 @@
 import { threadId } from 'node:worker_threads';
 import { Header32, Lanes } from '../../native-layout/control.js';
 
-function ownersOf(control: SharedArrayBuffer): Int32Array {
+export function ownersOf(control: SharedArrayBuffer): Int32Array {
   return new Int32Array(control, Header32.LANE_OWNERS * 4, Lanes.OWN);
 }
 
@@ -17,8 +17,7 @@ export function claimLane(control: SharedArrayBuffer): number {
 }
 
 /** Lanes are claimed in order, so nothing has been counted past these. */
-export function lanesInUse(control: SharedArrayBuffer): number {
-  const owners = ownersOf(control);
+export function lanesInUse(owners: Int32Array): number {
   for (let lane = 0; lane < Lanes.OWN; lane++) if (Atomics.load(owners, lane) === 0) return lane;
   return Lanes.OWN + Lanes.SHARED;
 }

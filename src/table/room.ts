@@ -73,7 +73,9 @@ export class Room {
   claimAny(): number {
     const { slots, tenants } = this;
     tenants.refresh();
-    const slot = this.lightest();
+    // A full table is weighed for every new key. Glances will do to pick a slot, since the claim's CAS proves its word.
+    let slot = slots.depth === slots.levels.length ? this.lightest(true) : Slot.NONE;
+    if (slot === Slot.NONE) slot = this.lightest(false);
     if (!tenants.isCurrent()) return Slot.UNKNOWN;
     const evicts = this.lightestWeight > 0;
     if (evicts && slots.deepen()) return Slot.UNKNOWN;
@@ -88,7 +90,7 @@ export class Room {
     do {
       tenants.refresh();
       soonest = Number.POSITIVE_INFINITY;
-      this.loadEach((slot) => {
+      this.loadEach(false, (slot) => {
         soonest = Math.min(soonest, slots.isLive() ? tenants.msUntilEvictable(slot) : this.msUntilUnclaimed());
         return soonest > 0;
       });
@@ -96,10 +98,10 @@ export class Room {
     return soonest;
   }
 
-  private lightest(): number {
+  private lightest(glances: boolean): number {
     let lightest: number = Slot.NONE;
     this.lightestWeight = Number.POSITIVE_INFINITY;
-    this.loadEach((slot) => {
+    this.loadEach(glances, (slot) => {
       const weight = this.weigh(slot);
       if (weight < this.lightestWeight) {
         lightest = slot;
@@ -113,12 +115,13 @@ export class Room {
   }
 
   /** Loads each candidate in turn, for as long as `visit` returns true. */
-  private loadEach(visit: (slot: number) => boolean): void {
+  private loadEach(glances: boolean, visit: (slot: number) => boolean): void {
     const slots = this.slots;
     for (let level = 0; level < slots.depth; level++) {
       const first = slots.levels[level]!.setOf(hash[Half.HIGH]!, hash[Half.LOW]!);
       for (let slot = first; slot < first + SetOf.WORDS; slot += SlotOf.WORDS) {
-        slots.load(slot);
+        slots.glance(slot);
+        if (!glances || slots.form() === Form.SPILLED) slots.load(slot);
         if (!visit(slot)) return;
       }
     }

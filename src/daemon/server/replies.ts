@@ -3,7 +3,7 @@ import { PROBLEM_TYPE } from '../../http/problem.js';
 import { Failure, messageOf } from '../failure.js';
 import type { Reply } from './menu.js';
 
-export const JSON_TYPE = 'application/json';
+const JSON_TYPE = 'application/json';
 
 export function jsonReply(value: unknown): Reply {
   return { status: 200, type: JSON_TYPE, body: JSON.stringify(value) };
@@ -22,6 +22,10 @@ export function writeHead(response: ServerResponse, { status, type, body }: Repl
 
 export function send(response: ServerResponse, reply: Reply): void {
   writeHead(response, reply).end(reply.body);
+}
+
+export function sendAsciiJson(response: ServerResponse, text: string): void {
+  response.writeHead(200, ['content-type', JSON_TYPE, 'content-length', `${text.length}`]).end(text, 'latin1');
 }
 
 export function sendProblem(response: ServerResponse, error: unknown): void {

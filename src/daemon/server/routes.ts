@@ -5,7 +5,7 @@ import { isOperation, isReadOnly, type Operation } from '../operator/names.js';
 import { withJson } from './body.js';
 import { FORWARD_AUTH_PATH, ForwardAuth } from './forward-auth.js';
 import { type Errand, type Menu, type Office, subjectsOf } from './menu.js';
-import { JSON_TYPE, jsonReply, send, sendProblem } from './replies.js';
+import { jsonReply, send, sendAsciiJson, sendProblem } from './replies.js';
 import { Taker } from './take.js';
 
 const TAKE = '/v1/take';
@@ -46,9 +46,9 @@ export class Routes {
   private take(request: IncomingMessage, response: ServerResponse): void {
     withJson(request, response, (body) => {
       const text = this.taker.take(body);
-      if (typeof text === 'string') return send(response, { status: 200, type: JSON_TYPE, body: text });
+      if (typeof text === 'string') return sendAsciiJson(response, text);
       text.then(
-        (later) => send(response, { status: 200, type: JSON_TYPE, body: later }),
+        (later) => sendAsciiJson(response, later),
         (error) => sendProblem(response, error),
       );
     });

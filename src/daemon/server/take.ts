@@ -5,6 +5,7 @@ import { type Claim, type Subject, takeOne } from '../../http/subject.js';
 import { checkKey, checkTokens } from '../../limiter/arguments.js';
 import { allOf, type Soon, then } from '../../soon.js';
 import { Failure } from '../failure.js';
+import { DecisionsJson } from './decisions-json.js';
 
 export const MOST_IN_BATCH = 10_000;
 
@@ -14,17 +15,19 @@ export function unknownLimit(name: string, field?: string): Failure {
 
 /** Answers bodies with decisions. Its checks are by hand, since a schema's would cost more than the decisions. */
 export class Taker {
+  private readonly json = new DecisionsJson();
+
   constructor(
     private readonly subjects: ReadonlyMap<string, Subject>,
     private readonly implied: string | undefined,
   ) {}
 
-  /** It throws, with nothing taken, if any part of the body is wrong. JSON turns an infinite wait into null. */
+  /** It throws, with nothing taken, if any part of the body is wrong. */
   take(body: unknown): Soon<string> {
-    if (!Array.isArray(body)) return then(takeOne(this.claimOf(body, -1)), JSON.stringify);
+    if (!Array.isArray(body)) return then(takeOne(this.claimOf(body, -1)), this.json.one);
     if (body.length > MOST_IN_BATCH) throw new Failure(`A batch has at most ${MOST_IN_BATCH} items`, 413);
     const claims = body.map((item, index) => this.claimOf(item, index));
-    return then(allOf(claims.map(takeOne)), JSON.stringify);
+    return then(allOf(claims.map(takeOne)), this.json.all);
   }
 
   private claimOf(item: unknown, index: number): Claim {

@@ -32,7 +32,10 @@ class ReconcilerThread implements Host {
   /** Until it has started, the first thread keeps the process alive, and its failure is the caller's. */
   spawn(isFirst: boolean): Promise<void> {
     // The application's flags may not suit a file of ours, and its preloaded modules have no work here.
-    const worker = new Worker(new URL('./reconciler-thread.js', import.meta.url), { workerData: this.data, execArgv: [] });
+    const worker = new Worker(new URL('./reconciler-thread.js', import.meta.url), {
+      workerData: this.data,
+      execArgv: [],
+    });
     let isOut = false;
     let cause = "the reconciler's thread ended";
     return new Promise((resolve, reject) => {

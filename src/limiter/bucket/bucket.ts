@@ -1,8 +1,7 @@
-import { PlanField, QueueField, WIDE_FIELDS } from '../../../native-layout/records.js';
+import { PlanField, QueueField } from '../../../native-layout/records.js';
 import { Form, Word } from '../../../native-layout/table.js';
 import { Tickets } from '../../algorithms/tickets.js';
 import { sameTerms, type Terms, type Usage } from '../../algorithms/usage.js';
-import { lengthOf } from '../../table/fields.js';
 import { Slot } from '../../table/lookup.js';
 import { recordFields } from '../../table/scratch.js';
 import type { Slots } from '../../table/slots.js';
@@ -10,9 +9,8 @@ import { Under } from '../cursor.js';
 import type { Balance } from './balance.js';
 import { PlannedBalance } from './planned.js';
 import { InlineForm, type Refill } from './refill.js';
-import { WideBalance } from './wide.js';
+import { WIDE_LENGTH, WideBalance } from './wide.js';
 
-const WIDE_LENGTH = lengthOf(WIDE_FIELDS);
 const UNUSED: Usage = { used: 0, part: 0, blockedUs: 0 };
 
 /**

@@ -1,8 +1,9 @@
-import { Word } from '../../../native-layout/table.js';
+import { Form, Word } from '../../../native-layout/table.js';
 import { seenWord } from '../../table/scratch.js';
 import type { Slots } from '../../table/slots.js';
 import { Verdict } from '../cursor.js';
 import { type Refill, Register } from './refill.js';
+import { isSurelyBlocked } from './wide.js';
 
 const seen = seenWord;
 /** A choice between two BigInts would allocate; a store here does not. */
@@ -47,7 +48,15 @@ export class ShortWay {
   decide(slot: number, cost: number): Verdict {
     if (!this.refill.read()) return Verdict.UNDECIDED;
     const verdict = this.spend(slot, cost);
-    if (verdict !== Verdict.REFUSED) return verdict;
+    if (verdict === Verdict.ADMITTED) return verdict;
+    if (verdict === Verdict.UNDECIDED) return this.decideBlocked(slot);
     return this.refill.burstFits && this.slots.isUnchanged(slot) ? verdict : Verdict.UNDECIDED;
+  }
+
+  /** A blocked key is often the busiest, and needs none of the wide arithmetic. */
+  private decideBlocked(slot: number): Verdict {
+    const { slots } = this;
+    const isBlocked = slots.form() === Form.SPILLED && isSurelyBlocked(slots.glanceAtRecord());
+    return isBlocked && slots.confirm(slot) ? Verdict.REFUSED : Verdict.UNDECIDED;
   }
 }

@@ -1,10 +1,11 @@
-import { TOKEN, WIDE_FIELDS } from '../../../native-layout/records.js';
+import { LIMB_BITS, TOKEN, WIDE_FIELDS } from '../../../native-layout/records.js';
 import { Word } from '../../../native-layout/table.js';
 import { divideUp, larger } from '../../algorithms/fraction.js';
 import type { Tickets } from '../../algorithms/tickets.js';
 import type { Usage } from '../../algorithms/usage.js';
 import { NS_PER_MS, toNs } from '../../clock/duration.js';
-import { packFields, unpackFields } from '../../table/fields.js';
+import { lastReadingUs } from '../../clock/reader.js';
+import { lengthOf, packFields, unpackFields } from '../../table/fields.js';
 import { recordFields } from '../../table/scratch.js';
 import type { Slots } from '../../table/slots.js';
 import type { Balance } from './balance.js';
@@ -16,6 +17,15 @@ const FINE_UNITS = TOKEN / BigInt(FINE);
 
 function toUnits(tokens: number): bigint {
   return Number.isInteger(tokens) ? BigInt(tokens) * TOKEN : BigInt(Math.ceil(tokens * FINE)) * FINE_UNITS;
+}
+
+export const WIDE_LENGTH = lengthOf(WIDE_FIELDS);
+const LIMB = 2 ** Number(LIMB_BITS);
+
+/** For a record of this length in `recordFields`, as of the last reading. It says no in a block's last millisecond. */
+export function isSurelyBlocked(length: number): boolean {
+  const at = WIDE_FIELDS.fullAt;
+  return length === WIDE_LENGTH && (recordFields[at]! + recordFields[at + 1]! * LIMB) / 1000 > lastReadingUs() + 1000;
 }
 
 /** A bucket on the limiter's own limit, as a whole reading of the refill clock. */
