@@ -15,7 +15,7 @@ import { operate } from './operator/operations.js';
 import { type Service, stopAll } from './server/listener.js';
 import type { Errand, Menu, Reply } from './server/menu.js';
 import { jsonReply, problemReply } from './server/replies.js';
-import { claimPlaces, serve } from './server/serve.js';
+import { open } from './server/serve.js';
 
 /** What only a restart changes. */
 function fixedPartOf({ fleet, host, port, socket, socketMode, threads }: Settings): Record<string, unknown> {
@@ -24,6 +24,8 @@ function fixedPartOf({ fleet, host, port, socket, socketMode, threads }: Setting
 
 class Daemon {
   private services: Service[] = [];
+  private readonly metrics = new DaemonMetrics();
+  private keeper!: Keeper;
   private settings: Settings;
   private reloads = Promise.resolve();
   private isStopping = false;
@@ -31,14 +33,12 @@ class Daemon {
   constructor(
     private readonly flags: Flags,
     private readonly first: Settings,
-    private readonly keeper: Keeper,
-    private readonly metrics: DaemonMetrics,
     private readonly log: Logger,
   ) {
     this.settings = first;
   }
 
-  async start(port: number | undefined): Promise<void> {
+  async start(): Promise<void> {
     const { first, log, metrics } = this;
     const supervisor = {
       office: (errand: Errand) => this.run(errand).catch(problemReply),
@@ -48,7 +48,12 @@ class Daemon {
         log.error({ cause: messageOf(cause) }, 'a thread died, and is being replaced');
       },
     };
-    this.services = await serve({ ...first, port }, this.apply(first), supervisor, log);
+    // First, so that a daemon that cannot listen publishes nothing.
+    const opened = await open(first, supervisor, log);
+    this.services = opened.map(({ service }) => service);
+    this.keeper = await keeperFor(first, metrics, log);
+    this.apply(first);
+    log.info(Object.assign({}, ...opened.map(({ place }) => place)), 'listening');
   }
 
   /** One at a time, so that an older reading never comes last. */
@@ -76,8 +81,7 @@ class Daemon {
     const isNew = !isDeepStrictEqual({ ...settings, file: undefined }, { ...this.settings, file: undefined });
     const isMended = this.metrics.noteConfig(true);
     if (isNew) {
-      const menu = this.apply(settings);
-      for (const service of this.services) service.update(menu);
+      this.apply(settings);
       const [before, after] = [fixedPartOf(this.first), fixedPartOf(settings)];
       const fields = Object.keys(after).filter((field) => !isDeepStrictEqual(after[field], before[field]));
       if (fields.length > 0) this.log.warn({ fields }, 'these changes need a restart');
@@ -85,18 +89,19 @@ class Daemon {
     if (isNew || isAsked || isMended) this.log.info({ limits: settings.limits.length, changed: isNew }, 'reloaded');
   }
 
-  private apply(settings: Settings): Menu {
+  private apply(settings: Settings): void {
     const { limits, forwardAuth, adminToken, file } = settings;
     const subjects = this.keeper.apply(settings);
     this.settings = settings;
     this.log.level = settings.logLevel;
     this.metrics.show(subjects);
-    return {
+    const menu: Menu = {
       limits: subjects.map(({ handle }, index) => ({ handle, key: limits[index]!.key })),
       implied: file === undefined ? limits[0]!.name : undefined,
       forwardAuth,
       adminToken,
     };
+    for (const service of this.services) service.update(menu);
   }
 
   private async run(errand: Errand): Promise<Reply> {
@@ -133,10 +138,8 @@ export async function runDaemon(flags: Flags): Promise<void> {
     pino.destination({ sync: true }),
   );
   log.info({ file: file?.path, limits: limits.length, redis: fleet !== undefined }, 'starting');
-  const port = await claimPlaces(settings);
-  const metrics = new DaemonMetrics();
-  const daemon = new Daemon(flags, settings, await keeperFor(settings, metrics, log), metrics, log);
-  await daemon.start(port);
+  const daemon = new Daemon(flags, settings, log);
+  await daemon.start();
 
   onHangUp = () => (file?.isRegular ? daemon.reload(true) : log.warn('there is no file to reload'));
   const unwatch = file?.isRegular ? watch(file.path, () => daemon.reload(false)) : undefined;

@@ -4,7 +4,7 @@ import { utimesSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { join, newPrefix } from '../fleet/support/fleets.js';
-import { HOST, together } from '../support/http.js';
+import { HOST, isListening, send, together } from '../support/http.js';
 import { freePort, startCluster, startRedis, until } from '../support/servers.js';
 import { command, load, newFile, save, slow, startDaemon } from './support.js';
 
@@ -148,6 +148,16 @@ test('a reload during an outage refills no share, and forgets no block', async (
     'limit',
     'blocked',
   ]);
+});
+
+test("from the moment that its port accepts, it answers, and by its own file's limit", async () => {
+  const [prefix, port] = [newPrefix(), await freePort()];
+  const stale = JSON.stringify({ algorithm: 'token-bucket', rate: 1, perMs: 1000, burst: 99 });
+  await redis.call('hset', `${prefix}:v1:fleet`, 'file:api', stale);
+  const starting = startDaemon(['-c', newFile({ redis: redis.url, prefix, limits: { api: slow(2) } }), '--port', port]);
+  await until(() => isListening(port));
+  const { body } = await send(port, { method: 'POST', path: '/v1/take', body: '{"limit":"api"}' });
+  expect([JSON.parse(body).limit, await (await starting).stop()]).toEqual([2, 0]);
 });
 
 test('a daemon that cannot listen publishes nothing', async () => {

@@ -40,7 +40,7 @@ export const SHORTCUTS = {
     edits: [
       [TABLE, 'const depth = slots.loadDepth();', 'const depth = slots.depth;'],
       [TABLE, ' && slots.loadDepth() === searchedDepth', ''],
-      [ROOM, '    tenants.refresh();\n    const slot', 'slots.loadDepth(); tenants.refresh(); const slot'],
+      [ROOM, '    tenants.refresh();\n    // A full', 'slots.loadDepth(); tenants.refresh();\n// A full'],
     ],
   },
   "waiting for a rival's pending slot": {

@@ -7,7 +7,7 @@ import { json } from 'node:stream/consumers';
 import { type AccessSettings, type RedisFleetSettings, readAccess, readAdminToken } from '../config/settings.js';
 import type { Flags } from '../config/sources.js';
 import { Failure, messageOf } from '../failure.js';
-import { urlOf } from '../server/serve.js';
+import { urlOf } from '../server/places.js';
 import type { Operation } from './names.js';
 import { operate, parseRequest, type Results } from './operations.js';
 

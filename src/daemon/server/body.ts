@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Failure } from '../failure.js';
 import { problemReply, sendProblem, writeHead } from './replies.js';
+import { atEndOfTurn } from './turn.js';
 
 export const MOST_BODY_BYTES = 4 * 1024 * 1024;
 const LINGER_MS = 2000;
@@ -36,13 +37,14 @@ export function withJson(request: IncomingMessage, response: ServerResponse, use
   }
   const chunks: Buffer[] = [];
   let bytes = 0;
-  const onEnd = (): void => {
+  const finish = (): void => {
     try {
       use(parse(chunks));
     } catch (error) {
       sendProblem(response, error);
     }
   };
+  const onEnd = (): void => atEndOfTurn(finish);
   const onData = (chunk: Buffer): void => {
     bytes += chunk.length;
     if (bytes <= MOST_BODY_BYTES) chunks.push(chunk);

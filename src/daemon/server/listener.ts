@@ -40,17 +40,15 @@ export class Listener implements Service {
   private readonly server: Server;
   /** With the last response of each. */
   private readonly sockets = new Map<Socket, ServerResponse | undefined>();
-  private routes!: Routes;
+  private routes: Routes | undefined = undefined;
+  /** Those that came before the first menu. */
+  private readonly early: [IncomingMessage, ServerResponse][] = [];
   private accepted = 0;
   private isRetiring = false;
   private isDraining = false;
   private closed: Promise<unknown> | undefined = undefined;
 
-  constructor(
-    menu: Menu,
-    private readonly office: Office,
-  ) {
-    this.update(menu);
+  constructor(private readonly office: Office) {
     this.server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS, maxHeaderSize: MOST_HEADER_BYTES }, this.answer);
     this.server.on('checkContinue', (request, response) => {
       if (!isTooLarge(request)) response.writeContinue();
@@ -73,6 +71,7 @@ export class Listener implements Service {
 
   update(menu: Menu): void {
     this.routes = new Routes(menu, this.office, () => !this.isRetiring);
+    for (const pair of this.early.splice(0)) this.routes.answer(...pair);
   }
 
   retire(): void {
@@ -114,6 +113,7 @@ export class Listener implements Service {
   private readonly answer = (request: IncomingMessage, response: ServerResponse): void => {
     if (this.isDraining) response.shouldKeepAlive = false;
     else this.sockets.set(request.socket, response);
-    this.routes.answer(request, response);
+    if (this.routes === undefined) this.early.push([request, response]);
+    else this.routes.answer(request, response);
   };
 }

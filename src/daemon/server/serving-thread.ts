@@ -17,7 +17,8 @@ async function ask(errand: Errand): Promise<Reply> {
   return reply;
 }
 
-const listener = new Listener(menu, ask);
+const listener = new Listener(ask);
+if (menu !== undefined) listener.update(menu);
 await listener.listen(place, (error) => post({ error }));
 parentPort!.on('message', (message: ToThread) => {
   if (message === 'retire') listener.retire();

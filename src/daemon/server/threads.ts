@@ -6,7 +6,7 @@ import type { Errand, Menu, Office } from './menu.js';
 const RESTART_MS = 100;
 
 export interface ThreadData {
-  readonly menu: Menu;
+  readonly menu: Menu | undefined;
   readonly place: Place;
 }
 
@@ -34,10 +34,10 @@ export function canSharePort(): boolean {
 export class Threads implements Service {
   private readonly workers = new Set<Worker>();
   private place!: Place;
+  private menu: Menu | undefined = undefined;
   private state: 'serving' | 'retiring' | 'draining' = 'serving';
 
   constructor(
-    private menu: Menu,
     private readonly supervisor: Supervisor,
     private readonly count: number,
   ) {}
