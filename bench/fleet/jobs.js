@@ -17,6 +17,8 @@ const HEADLINE = { limit: { rate: 2e6, perMs: 1000, burst: 2e6 }, offered: 120_0
 const jobs = {
   '120,000/s on a hot key': {
     ...HEADLINE,
+    // The reconciler's code runs ten times a second, and takes that long to be compiled.
+    warmUpMs: 8000,
     isCharted: true,
     contenders: ['no limiter', 'take', 'take, own thread', 'take, in a worker', ...PLAIN],
   },

@@ -18,6 +18,13 @@ const MEASURE_MS = 1500;
 const SPIKE_MS = 500;
 const READY = Promise.resolve();
 
+const idle = new Int32Array(new SharedArrayBuffer(4));
+
+/** About half a µs, with none of the garbage that reading the clock makes. */
+function pause() {
+  for (let i = 0; i < 100; i++) Atomics.load(idle, 0);
+}
+
 class Run {
   calls = 0;
   admitted = 0;
@@ -93,7 +100,7 @@ class Run {
       const call = () => {
         // The loop turns once for each call, as a server's does, and not while it is idle.
         let sentMs = performance.now();
-        while (this.spins && sentMs < dueMs) sentMs = performance.now();
+        for (; this.spins && sentMs < dueMs; sentMs = performance.now()) if (dueMs - sentMs > 0.001) pause();
         if (sentMs < dueMs) return void setImmediate(call);
         const wasDueMs = dueMs;
         contender.call(this.nextKey()).then((result) => {
@@ -139,7 +146,7 @@ async function measureCallers(server, job, name) {
   const run = new Run(await CONTENDERS[contenderName](server.url, job.limit), job);
   const go = (ms, timed) => (job.offered ? run.openLoop(job.offered, ms) : run.closedLoop(Number(inFlight), ms, timed));
   const startMs = performance.now();
-  await go(WARM_UP_MS, false);
+  await go(job.warmUpMs ?? WARM_UP_MS, false);
   run.sampled = 0;
   const warm = { calls: run.calls, admitted: run.admitted };
   const meanNs = await (job.spike ? run.openLoop(job.spike * job.offered, SPIKE_MS) : go(MEASURE_MS, false));

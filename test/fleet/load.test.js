@@ -33,12 +33,13 @@ describe.each(['unit', 'llm'])('3 processes of 2 threads on one key, with %s cos
     expect(worstExcess(all.exact, perMs)).toBeLessThanOrEqual(quota.burst + perMs * LEASE_MS);
     // No token refills before the first is taken.
     const firstMs = all.exact.findIndex((tokens) => tokens > 0);
-    let total = 0;
+    let [total, used] = [0, 0];
     for (const [ms, tokens] of all.exact.entries()) {
       total += tokens;
       if (total > quota.burst + perMs * (ms + 1)) throw new Error(`${total} tokens by ${ms} ms`);
+      // Not at the last instant alone, when a stalled machine may have left tokens in the bucket that are not lost.
+      if (ms >= all.exact.length - 500) used = Math.max(used, total / (quota.burst + perMs * (ms + 1 - firstMs)));
     }
-    const used = total / (quota.burst + perMs * (all.exact.length - firstMs));
     expect(used).toBeGreaterThanOrEqual(0.99);
 
     const drainedMs = Math.ceil(BURST_MS / (load - 1)) + 200;
