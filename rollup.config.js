@@ -1,5 +1,6 @@
 // Joins what tsc has written into a few files, which Node loads several times faster than a hundred small ones.
 
+import { rmSync } from 'node:fs';
 import { isAbsolute, resolve } from 'node:path';
 
 const ENTRIES = {
@@ -19,8 +20,14 @@ const ENTRIES = {
 
 const input = Object.fromEntries(Object.entries(ENTRIES).map(([name, path]) => [name, resolve(`dist/src/${path}.js`)]));
 
+// Or a chunk of an earlier build would be packed too.
+rmSync('dist/package', { recursive: true, force: true });
+
 export default {
   input,
+  onwarn({ message }) {
+    throw new Error(message);
+  },
   external: (id) => !id.startsWith('.') && !isAbsolute(id),
   output: {
     dir: 'dist/package',

@@ -1,6 +1,5 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { GCProfiler } from 'node:v8';
 import { limiterFor } from './contenders.js';
 import { Driver, NO_LIMITER } from './measure.js';
 
@@ -34,10 +33,14 @@ export async function measureBytesPerKey(contender, job) {
 export async function measureScale(contender, job) {
   const driver = new Driver(contender, job);
   const growth = await watchMemory(job);
-  const profiler = new GCProfiler();
-  profiler.start();
+  const pausesMs = [];
+  const observer = new PerformanceObserver((list) =>
+    pausesMs.push(...list.getEntries().map(({ duration }) => duration)),
+  );
+  observer.observe({ type: 'gc' });
   await driver.runUntimed(2e6);
-  const pausesMs = profiler.stop().statistics.map(({ cost }) => cost / 1000);
+  await sleep(20);
+  observer.disconnect();
   const megabytes = Math.max(0, await growth()) / 1e6;
   const meanNs = await driver.meanNs();
   const { p99 } = await driver.latencyNs(200_000);

@@ -24,9 +24,11 @@ interface Entry {
 
 const idOf = ({ algorithm, name }: Pick<LimitSettings, 'algorithm' | 'name'>): string => `${algorithm}:${name}`;
 
+const amountsOf = ({ algorithm, limit }: LimitSettings): LimitUpdate => asOptions(published(algorithm, limit));
+
 function newEntry(first: LimitSettings): Entry {
-  const { name, algorithm, limit, maxKeys, evicts } = first;
-  const fromFile = asOptions(published(algorithm, limit));
+  const { name, algorithm, maxKeys, evicts } = first;
+  const fromFile = amountsOf(first);
   const limiter = createLimiter({
     name,
     algorithm,
@@ -92,11 +94,11 @@ export class LocalKeeper implements Keeper, Estate {
   }
 
   private renew(entry: Entry, settings: LimitSettings): void {
-    const { name, algorithm, limit, maxKeys, evicts } = settings;
+    const { name, maxKeys, evicts } = settings;
     this.entries.set(idOf(settings), entry);
     clearTimeout(entry.removal);
     entry.removal = undefined;
-    entry.fromFile = asOptions(published(algorithm, limit));
+    entry.fromFile = amountsOf(settings);
     if (!entry.isOverridden) entry.limiter.update(entry.fromFile);
     if (maxKeys !== entry.first.maxKeys || evicts !== entry.first.evicts)
       this.log.warn({ limit: name }, 'a change of maxKeys or whenFull needs a restart');

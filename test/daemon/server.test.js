@@ -11,7 +11,7 @@ import { describe, expect, test } from 'vitest';
 import { canSharePort } from '../../dist/src/daemon/server/threads.js';
 import { ALGORITHMS, optionsOf } from '../support/algorithms.js';
 import { HOST, inTurn, statusesOf, together } from '../support/http.js';
-import { until } from '../support/servers.js';
+import { freePort, until } from '../support/servers.js';
 import { command, load, newFile, newFolder, save, slow, startDaemon, TOKEN } from './support.js';
 
 const serve = (limits, more, options) => startDaemon(['--config', newFile({ limits, ...more })], options);
@@ -216,6 +216,12 @@ describe('starting and stopping', () => {
       code: 1,
       stderr: expect.stringContaining('EADDRINUSE'),
     });
+  });
+
+  test('of two daemons that start together on one port, one gets it', async () => {
+    const args = ['--rate', 1, '--burst', 1, '--threads', 2, '--port', await freePort()];
+    const outcomes = await Promise.allSettled([startDaemon(args), startDaemon(args)]);
+    expect(outcomes.map(({ status }) => status).sort()).toEqual(['fulfilled', 'rejected']);
   });
 
   test.each([

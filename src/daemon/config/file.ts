@@ -61,7 +61,8 @@ function checkNames(document: Document, fail: (offset: number, message: string) 
       }
     },
     Pair(_, { key, value }) {
-      if (isScalar(value) && value.type === 'PLAIN' && /^(null|~)$/i.test(`${value.value}`))
+      const isOwn = isScalar(key) && String(key.value).startsWith('x-');
+      if (!isOwn && isScalar(value) && value.type === 'PLAIN' && /^(null|~)$/i.test(`${value.value}`))
         throw fail(value.range![0], `${show((key as Scalar).value)} is null. Give it a value, or remove it`);
     },
     Alias(_, { source, range }) {

@@ -6,7 +6,7 @@ import { ALGORITHMS } from '../../../native-layout/control.js';
 import { STYLES } from '../../http/fields.js';
 import { duration, flag, number, text, whole } from './fields.js';
 
-export const DEFAULT_HOST = '127.0.0.1';
+const DEFAULT_HOST = '127.0.0.1';
 export const DEFAULT_PORT = 7380;
 const MOST_LIMITS = 1000;
 const SHORTEST_TOKEN = 16;

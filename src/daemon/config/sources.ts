@@ -15,7 +15,7 @@ const VARIABLES = { redis: 'TOKENWELL_REDIS_URL', adminToken: 'TOKENWELL_ADMIN_T
 const REFERENCE = /\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
 const MOST_SHOWN = 20;
 
-export function flagOf(field: PropertyKey): string {
+function flagOf(field: PropertyKey): string {
   return `--${String(field).replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 }
 
@@ -24,7 +24,10 @@ function expand(value: unknown, path: readonly PropertyKey[], problems: Problem[
   if (typeof value === 'string') {
     // As a secret, that text would be one that anyone can read.
     if (/^\$\(?[A-Z_][A-Z\d_]*\)?$/.test(value))
-      problems.push({ path, message: 'looks like a variable, which needs braces' });
+      problems.push({
+        path,
+        message: 'looks like a variable, which needs braces. If it is meant as it is, put it in one',
+      });
     return value.replace(REFERENCE, (all, escaped: string, name: string, fallback: string | undefined) => {
       const found = escaped ? all.slice(1) : process.env[name] || fallback;
       if (found === undefined)

@@ -31,20 +31,20 @@ async function throughRedis<Name extends Operation>(
   }
 }
 
-type Place = { readonly url: string } | { readonly socket: string };
+type Target = { readonly url: string } | { readonly socket: string };
 
 /** The daemon that the command names, if it does. */
-function namedPlace({ url, socket, redis }: Flags): Place | undefined {
+function namedTarget({ url, socket, redis }: Flags): Target | undefined {
   if (socket !== undefined) return { socket };
   const given = url ?? (redis === undefined ? process.env.TOKENWELL_URL || undefined : undefined);
   return given === undefined ? undefined : { url: given };
 }
 
-function placeOf({ host, port, socket }: AccessSettings): Place {
+function targetOf({ host, port, socket }: AccessSettings): Target {
   return socket === undefined ? { url: urlOf(ANY_ADDRESS.includes(host) ? '127.0.0.1' : host, port!) } : { socket };
 }
 
-function addressOf(place: Place): [URL, RequestOptions] {
+function addressOf(place: Target): [URL, RequestOptions] {
   if ('socket' in place) return [new URL('http://localhost'), { socketPath: place.socket }];
   if (!/^https?:\/\//i.test(place.url) || !URL.canParse(place.url))
     throw new Failure("The daemon's URL must be one such as http://127.0.0.1:7380", 400);
@@ -52,7 +52,7 @@ function addressOf(place: Place): [URL, RequestOptions] {
 }
 
 async function throughDaemon(
-  at: Place,
+  at: Target,
   adminToken: string | undefined,
   name: Operation,
   body: object,
@@ -80,9 +80,9 @@ async function throughDaemon(
 export async function ask<Name extends Operation>(flags: Flags, name: Name, body: object): Promise<Results[Name]> {
   // Before any connection, so that a slip is reported as one even while nothing answers.
   parseRequest(name, body);
-  const named = namedPlace(flags);
+  const named = namedTarget(flags);
   const access = named === undefined ? await readAccess(flags) : undefined;
   if (access?.fleet !== undefined) return throughRedis(access.fleet, name, body);
   if (flags.prefix !== undefined) throw new Failure('--prefix needs --redis: a daemon has a prefix of its own', 400);
-  return (await throughDaemon(named ?? placeOf(access!), await readAdminToken(flags), name, body)) as Results[Name];
+  return (await throughDaemon(named ?? targetOf(access!), await readAdminToken(flags), name, body)) as Results[Name];
 }

@@ -8,7 +8,7 @@ const CLAIM_LIFE_MS = 10_000;
 /** Time for a daemon that still has a limit to take it over, before it is withdrawn. */
 const TAKEOVER_MS = 1000;
 /** Time for every daemon to come back after an outage, in which all their claims have run out. */
-const RETURN_MS = 5000;
+export const RETURN_MS = 5000;
 /** The id of a claim to limits that have left a file. It has run out from the start. */
 const RELEASED = 'released';
 
@@ -80,7 +80,7 @@ export function resolveClaims(snapshot: Snapshot, me: Claimant): Resolution {
   const claims = claimsIn(snapshot);
   const holders = new Map(claims.flatMap((claim) => claim.holds.map((name) => [name, claim] as const)));
   const yields = ({ id, expiresMs, version }: Claim): boolean =>
-    id === me.id || id === RELEASED || version < me.version || (expiresMs < nowMs && (isSettled || isStarting));
+    id === me.id || id === RELEASED || version < me.version || (expiresMs < nowMs && isSettled);
 
   const holds: string[] = [];
   const writes = new Map<string, string>();
@@ -110,7 +110,10 @@ export function resolveClaims(snapshot: Snapshot, me: Claimant): Resolution {
     { ...identity, id: RELEASED, expiresMs: nowMs, names: [], holds: released },
   ];
   return {
-    claims: [...without(claims, new Set([...holds, ...released, ...writes.keys()])), ...without(made, new Set())],
+    claims: [
+      ...without(claims, new Set([...holds, ...released, ...writes.keys()])),
+      ...made.filter((claim) => claim.holds.length > 0),
+    ],
     writes,
     lost,
     isDue: isStale || writes.size + released.length > 0 || holds.some((name) => holders.get(name)?.id !== me.id),

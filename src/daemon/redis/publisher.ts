@@ -7,7 +7,7 @@ import { parseStored } from '../../fleet/global/redis.js';
 import { published } from '../../fleet/published.js';
 import type { Settings } from '../config/settings.js';
 import { messageOf } from '../failure.js';
-import { claimsIn, isPredecessor, type Resolution, resolveClaims } from './claims.js';
+import { claimsIn, isPredecessor, RETURN_MS, type Resolution, resolveClaims } from './claims.js';
 import type { FleetHash } from './fleet-hash.js';
 
 const POLL_MS = 250;
@@ -85,6 +85,8 @@ export class Publisher {
     const { identity, limits, isStarting, log } = this;
     const snapshot = await this.hash.read(['claims', ...[...limits.keys()].map((name) => `file:${name}`)]);
     if (Math.abs(snapshot.nowMs - this.lookedAtMs) > BREAK_MS) this.inTouchSinceMs = snapshot.nowMs;
+    // A daemon that finds Redis there at its start knows of no outage to wait out.
+    if (this.lookedAtMs === 0 && this.isInTouch) this.inTouchSinceMs -= RETURN_MS;
     this.lookedAtMs = snapshot.nowMs;
     // These limits must not go out under the next version's number.
     if (limits !== this.limits) return this.reconcile();

@@ -3,7 +3,7 @@ import { Failure } from '../failure.js';
 import { problemReply, sendProblem, writeHead } from './replies.js';
 import { atEndOfTurn } from './turn.js';
 
-export const MOST_BODY_BYTES = 4 * 1024 * 1024;
+const MOST_BODY_BYTES = 4 * 1024 * 1024;
 const LINGER_MS = 2000;
 
 const decoder = new TextDecoder('utf-8', { fatal: true });

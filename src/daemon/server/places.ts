@@ -38,6 +38,14 @@ export async function clearSocket(path: string): Promise<void> {
 export async function unsharedPort(host: string, port: number): Promise<number> {
   if (port !== 0) {
     if ((await knock({ host, port })) === undefined) throw new Error('EADDRINUSE: address already in use');
+    // Against a daemon that is starting too. Linux frees such a name when its process ends.
+    if (process.platform === 'linux')
+      await once(
+        createServer((socket) => socket.destroy())
+          .listen(`\0tokenwell:${host}:${port}`)
+          .unref(),
+        'listening',
+      );
     return port;
   }
   const probe = createServer();

@@ -7,7 +7,7 @@ import { allOf, type Soon, then } from '../../soon.js';
 import { Failure } from '../failure.js';
 import { DecisionsJson } from './decisions-json.js';
 
-export const MOST_IN_BATCH = 10_000;
+const MOST_IN_BATCH = 10_000;
 
 export function unknownLimit(name: string, field?: string): Failure {
   return new Failure(`There is no limit named ${show(name)}`, 404, field);
