@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { CONTENDERS } from './contenders.js';
 
 const SERVE_MS = 5000;
@@ -31,6 +32,8 @@ export async function measureWaiters(name, { waiters: count, isLeaky }) {
   const bytes = heapBytes() - bytesBefore;
   const cpuQueued = process.cpuUsage();
   await last;
+  // p-throttle may serve the last few out of order.
+  if (served < count) await sleep(50);
   const serving = process.cpuUsage(cpuQueued);
   assert.equal(served, count);
   // The second half, since those who fell due while the rest were being queued come late.

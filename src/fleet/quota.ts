@@ -108,15 +108,19 @@ export class Quota {
   }
 
   /** Resolves once the tokens are the caller's. The callers of one thread are served in order. */
-  async wait(key?: Key, cost = 1, options?: WaitOptions): Promise<void> {
-    await this.waitForAdmission(key, cost, options);
+  wait(key?: Key, cost = 1, options?: WaitOptions): Promise<void> {
+    return this.waitAndTell(key, cost, options, undefined);
   }
 
   /** @internal */
-  waitForAdmission(key: Key, cost: number, options?: WaitOptions): Promise<Decision | undefined> {
-    checkKey(key);
-    checkTokens('cost', cost);
-    return this.parts.waits.wait(this.teller, key, cost, parseWait(options));
+  waitAndTell(key: Key, cost: number, options?: WaitOptions, onAdmission?: (made: Decision) => void): Promise<void> {
+    try {
+      checkKey(key);
+      checkTokens('cost', cost);
+      return this.parts.waits.wait(this.teller, key, cost, parseWait(options), onAdmission);
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   /** Spends leased tokens only, at once. With none at hand it says false, and asks for more in the background. */

@@ -25,13 +25,20 @@ export class Waits {
     private readonly rollCall: RollCall,
   ) {}
 
-  /** Resolves with the admission, unless the tokens were booked. */
-  wait(teller: Teller, key: Key, cost: number, { signal, timeoutMs }: Patience): Promise<Decision | undefined> {
+  /** `onAdmission` gets the decision that admitted it, unless the tokens were booked. */
+  wait(
+    teller: Teller,
+    key: Key,
+    cost: number,
+    { signal, timeoutMs }: Patience,
+    onAdmission?: (made: Decision) => void,
+  ): Promise<void> {
     const known = this.queues.get(key);
     const made = known === undefined ? teller.takeLocally(key, cost) : undefined;
     if (made?.allowed) {
       teller.count(true, false, made);
-      return Promise.resolve(made);
+      onAdmission?.(made);
+      return Promise.resolve();
     }
     const queue = known ?? this.open(teller, key);
     const pursuit = new Pursuit(teller, key, cost);
@@ -48,7 +55,9 @@ export class Waits {
         .finally(() => queue.pursuits.delete(pursuit));
     });
     waiter.sit(seat);
-    return waiter.promise.then(() => (pursuit.made?.allowed ? pursuit.made : undefined));
+    return onAdmission
+      ? waiter.promise.then(() => (pursuit.made?.allowed ? onAdmission(pursuit.made) : undefined))
+      : waiter.promise;
   }
 
   /** After this thread has changed a key. */

@@ -35,7 +35,9 @@ async function waitFor(claims: readonly Claim[], options: WaitOptions): Promise<
   if (subject instanceof Limiter)
     await (claims.length === 1 ? subject.wait(key, cost, options) : waitAll(claims as readonly Entry[], options));
   else {
-    const made = await subject.waitForAdmission(key, cost, options);
+    const admissions: Decision[] = [];
+    await subject.waitAndTell(key, cost, options, (each) => admissions.push(each));
+    const [made] = admissions;
     if (made !== undefined)
       return async () =>
         refundOutcome({ demand: { source: subject.teller, id: subject.teller.id, key, cost }, made }, claims);
