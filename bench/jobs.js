@@ -180,6 +180,11 @@ export const JOBS = {
   ...FLEET_JOBS,
   'fleet, a node:cluster primary': {
     limit: OPEN,
+    peers: {
+      'quota, 1 in flight': CLUSTERS[0],
+      'quota with no lease, 1 in flight': CLUSTERS[0],
+      'quota with no lease, 64 in flight': CLUSTERS[2],
+    },
     contenders: [
       'quota, 1 in flight',
       'quota with no lease, 1 in flight',

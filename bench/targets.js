@@ -18,10 +18,11 @@ export function targets(of) {
   const overBare = (job, contender) =>
     daemon(`one decision a request, ${job}`, contender) / daemon(`one decision a request, ${job}`, BARE);
   const minute = (contender, number) => daemon('five minutes of new keys', contender, `minute${number}`);
-  const p99Us = (job, field) => of(`fleet, ${job}`, ['take'], field) / 1000;
+  const p99Us = (job, field, contender = 'take') => of(`fleet, ${job}`, [contender], field) / 1000;
   return [
     ['120,000/s, p99 of a decision, µs', p99Us('120,000/s on a hot key', 'p99'), '≤', 5],
     ['120,000/s, p99 from when it was due, µs', p99Us('120,000/s on a hot key', 'lagP99'), '≤', 80],
+    ['The same, with `thread: true`', p99Us('120,000/s on a hot key', 'lagP99', 'take, own thread'), '≤', 80],
     ['Tenfold spike, p99 of a decision, µs', p99Us('a spike from that to 1,200,000/s', 'p99'), '≤', 5],
     ['2 threads, speed over RateLimiterCluster', lead('one shared limit', 'allow, 2 threads', CLUSTERS), '≥', 50],
     [
