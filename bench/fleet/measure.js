@@ -20,9 +20,18 @@ const READY = Promise.resolve();
 
 const idle = new Int32Array(new SharedArrayBuffer(4));
 
-/** About half a µs, with none of the garbage that reading the clock makes. */
-function pause() {
-  for (let i = 0; i < 100; i++) Atomics.load(idle, 0);
+function spin(loads) {
+  for (let i = 0; i < loads; i++) Atomics.load(idle, 0);
+}
+
+/** For idling with none of the garbage that reading the clock makes. It errs low, so that a spin ends early. */
+function loadsPerMs() {
+  const timesMs = Array.from({ length: 200 }, () => {
+    const startMs = performance.now();
+    spin(10_000);
+    return performance.now() - startMs;
+  });
+  return (0.7 * 10_000) / timesMs.sort((a, b) => a - b)[100];
 }
 
 class Run {
@@ -41,6 +50,7 @@ class Run {
       freshKey(idOf(index)),
     );
     this.spins = job.nodes === undefined;
+    this.loadsPerMs = loadsPerMs();
     this.next = 0;
     this.contender = contender;
   }
@@ -100,7 +110,7 @@ class Run {
       const call = () => {
         // The loop turns once for each call, as a server's does, and not while it is idle.
         let sentMs = performance.now();
-        for (; this.spins && sentMs < dueMs; sentMs = performance.now()) if (dueMs - sentMs > 0.001) pause();
+        for (; this.spins && sentMs < dueMs; sentMs = performance.now()) spin(((dueMs - sentMs) * this.loadsPerMs + 10) | 0);
         if (sentMs < dueMs) return void setImmediate(call);
         const wasDueMs = dueMs;
         contender.call(this.nextKey()).then((result) => {

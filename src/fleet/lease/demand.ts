@@ -1,10 +1,6 @@
 import type { Terms } from '../../algorithms/usage.js';
-import { isWorthLeasing } from './sizing.js';
+import { type Holding, isWorthLeasing, SPARING } from './sizing.js';
 
-/** The share of a lease's demand that is kept in stock, before the part that covers the trip. */
-const STOCK_SHARE = 0.2;
-/** The same while the bucket is ample. It means fewer trips, and time for one if a spike comes. */
-const AMPLE_SHARE = 0.8;
 /** `take` leases once a key has made two trips one after the other, for this many costs, in about a lease's life. */
 const HOT_ROUNDS = 1.5;
 const HOT_COSTS = 5;
@@ -29,6 +25,7 @@ export class Demand {
   isAsking = false;
   stockedUs = 0;
   typicalCost = 0;
+  holding: Holding = SPARING;
   /** Tokens wanted in about a lease's life, and in the last part of it. */
   private tokens = 0;
   private recentTokens = 0;
@@ -80,11 +77,10 @@ export class Demand {
     return nowUs - this.dryFromUs;
   }
 
-  /** The stock to hold. `tripShare` is a trip's time over a lease's life. */
-  target(terms: Terms, largest: number, tripShare: number, isAmple: boolean): number {
+  /** The stock to hold. */
+  target(terms: Terms, largest: number): number {
     const { tokens, typicalCost, localCost } = this;
-    const share = Math.min(1, (isAmple ? AMPLE_SHARE : STOCK_SHARE) + 2 * tripShare);
-    const steady = share * Math.min(tokens, SLACK * HASTE * this.recentTokens);
+    const steady = this.holding.share * Math.min(tokens, SLACK * HASTE * this.recentTokens);
     if (this.atUs < this.localUntilUs) {
       // A miss cannot wait here, so there is stock for one call at least, and for the chance bunching of a few.
       return Math.max(localCost, Math.floor(Math.min(Math.max(steady, Math.sqrt(tokens * localCost)), largest)));

@@ -12,6 +12,23 @@ const LEAST_BURST = 50;
 /** Below this many costs of stock, a trip for each decision is cheap, and exact. */
 const LEAST_STOCK = 25;
 
+export interface Holding {
+  /** The share of a lease's demand that is kept in stock. */
+  readonly share: number;
+  /** The part of the stock, or of its life, that is left when more is asked for. */
+  readonly margin: number;
+}
+
+export const SPARING: Holding = { share: 0.2, margin: 1 / 2 };
+/** It means fewer trips, and time for one if a spike comes. */
+const AMPLE: Holding = { share: 0.9, margin: 1 / 4 };
+
+/** For a bucket last seen with this many tokens in use. `tripShare` is a trip's time over a lease's life. */
+export function holdingFor(terms: Terms, used: number, tripShare: number): Holding {
+  const { share, margin } = used < terms.burst / 8 ? AMPLE : SPARING;
+  return { share: Math.min(1, share + 2 * tripShare), margin: Math.min(SPARING.margin, margin + 2 * tripShare) };
+}
+
 function usToFill({ top, bottom, burst }: Terms): number {
   return top === 0 ? Number.POSITIVE_INFINITY : (burst * bottom) / top;
 }

@@ -6,7 +6,7 @@ import type { QuotaHandle } from '../handle.js';
 import { type Ask, Want } from '../messages.js';
 import { Demand, smoothed } from './demand.js';
 import { Shelf } from './shelf.js';
-import { isWorthLeasing, largestStock, lifeUs, pollUs, reserveOf } from './sizing.js';
+import { holdingFor, isWorthLeasing, largestStock, lifeUs, pollUs, reserveOf } from './sizing.js';
 
 /** A refusal is cached for no longer, so that a reset elsewhere is seen within a second. */
 const TRUST_US = 750_000;
@@ -70,13 +70,13 @@ export class Stocker {
     // A cost that no stock could cover is likely to be refused, and the stock with it.
     if (demand.isAsking || costs.some((cost) => cost > largest)) return undefined;
     if (this.lateAnswers > 1 && shelf.nowUs < this.answeredUs + PAUSE_US) return undefined;
-    const stock = shelf.stockAt(shelf.nowUs + life / 2);
-    const isAmple = shelf.read(Page.USED) < terms.burst / 8;
-    const wanted = demand.target(terms, largest, this.tripUs / life, isAmple) - stock;
+    demand.holding = holdingFor(terms, shelf.read(Page.USED), this.tripUs / life);
+    const stock = shelf.stockAt(shelf.nowUs + life * demand.holding.margin);
+    const wanted = demand.target(terms, largest) - stock;
     demand.isAsking = wanted > 0;
     const isShort = shelf.nowUs < shelf.read(Page.SHORT_UNTIL);
     if (!demand.isAsking) {
-      if (!isShort) this.armForHalf(life);
+      if (!isShort) this.armForMargin(demand, life);
       return undefined;
     }
     // Stock that came in pieces could expire before it covered one large cost, so that much is asked for whole.
@@ -142,7 +142,7 @@ export class Stocker {
     demand.count = shelf.count();
     if (isShut) shelf.arm(0, nowUs + Math.min(usUntilToken, TRUST_US));
     else if (isRestock && (shortUntilUs > 0 || result.refused)) shelf.arm(0, restockAtUs);
-    else if (nowUs >= shortUntilUs && !demand.isAsking) this.armForHalf(life);
+    else if (nowUs >= shortUntilUs && !demand.isAsking) this.armForMargin(demand, life);
   }
 
   /** After a call for stock that brought no answer. */
@@ -186,9 +186,8 @@ export class Stocker {
     return startUs + poll * this.random();
   }
 
-  /** Asks again when half the stock is spent, or half its life. */
-  private armForHalf(life: number): void {
+  private armForMargin({ holding: { margin } }: Demand, life: number): void {
     const { shelf } = this;
-    shelf.arm(Math.max(1, shelf.stockAt(shelf.nowUs) / 2), shelf.nowUs + life / 2);
+    shelf.arm(Math.max(1, shelf.stockAt(shelf.nowUs) * margin), shelf.nowUs + life * (1 - margin));
   }
 }
