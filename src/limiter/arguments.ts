@@ -36,12 +36,19 @@ export function checkWhole(argument: string, value: number, least: number, most:
     throw invalid(argument, `a whole number from ${least} to ${most}${where}`, value, 'number');
 }
 
+function unknownOption(name: string, known: readonly string[]): Error {
+  return new TypeError(`Unknown option ${show(name)}. The options are ${known.join(', ')}`);
+}
+
 export function checkNames(options: unknown, known: readonly string[]): void {
   if (typeof options !== 'object' || options === null || Array.isArray(options)) {
     throw invalid('options', 'an object', options);
   }
-  for (const name of Object.keys(options)) {
-    if (!known.includes(name)) throw new TypeError(`Unknown option ${show(name)}. The options are ${known.join(', ')}`);
+  for (const name in options) {
+    // By hand, because V8 compiles this in place, where `Object.keys` and `includes` are calls.
+    let at = 0;
+    while (at < known.length && known[at] !== name) at++;
+    if (at === known.length && Object.hasOwn(options, name)) throw unknownOption(name, known);
   }
 }
 

@@ -17,7 +17,6 @@ import { Keys } from './keys.js';
 import { ScheduleStore } from './schedule-store.js';
 import { Signals } from './signals.js';
 import { RollCall } from './waiting/roll-call.js';
-import { Counts } from './window/counts.js';
 import { WindowCursor } from './window/cursor.js';
 import { Grid } from './window/grid.js';
 import { WindowTenant } from './window/tenant.js';
@@ -40,9 +39,7 @@ export class Core {
   readonly cursor: Cursor;
   readonly keys: Keys;
   readonly rollCall: RollCall;
-  /** The short ways of `allow`: one for buckets, one for fixed and sliding windows, and none for a log. */
   readonly bucketWay: ShortWay | undefined = undefined;
-  readonly windowWay: Counts | undefined = undefined;
 
   constructor(readonly handle: LimiterHandle) {
     const { id, levels, evicts, maxKeys, maxWaiters, seed, charter } = readHeader(handle);
@@ -63,7 +60,6 @@ export class Core {
       const grid = new Grid(this.store);
       tenants = new WindowTenant(slots, grid, this.counters, evicts);
       this.cursor = new WindowCursor(slots, grid, this.signals);
-      if (charter.algorithm !== 'sliding-log') this.windowWay = new Counts(slots, grid);
     } else {
       const refill = new Refill(this.store);
       tenants = new BucketTenant(slots, refill, this.counters, evicts);

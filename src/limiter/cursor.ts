@@ -4,11 +4,19 @@ import type { Limit } from '../algorithms/limit.js';
 import type { Terms } from '../algorithms/usage.js';
 import { lastReadingUs } from '../clock/reader.js';
 
-/** Of a short way: one try that `allow` makes before the general loops. */
 export const enum Verdict {
   ADMITTED,
   REFUSED,
   UNDECIDED,
+}
+
+export function refusalIf(isSure: boolean): Verdict {
+  return isSure ? Verdict.REFUSED : Verdict.UNDECIDED;
+}
+
+/** A short way: one try that `allow` makes on the word that the lookup glanced at, before the general loops. */
+export interface Way {
+  decide(slot: number, cost: number): Verdict;
 }
 
 /** Whose limit a key is read under. */
@@ -84,6 +92,8 @@ export interface Cursor {
 
   /** The limiter's own limit, as last loaded or, with `latest`, as it is now. */
   ownLimit(latest: boolean): Limit;
+  /** The short way under a plan or the limiter's own limit, for state that may be in a record. */
+  wayFor(plan: Terms | undefined): Way | undefined;
   update(revise: (limit: Limit) => Limit): void;
   /** Reads the clock, then the seen word of a slot. No slot, or a pending one, is a new key. False to start again. */
   read(slot: number): boolean;

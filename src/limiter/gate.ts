@@ -14,7 +14,7 @@ import { Denial } from './waiting/denial.js';
 /** The work of the verbs under one limit: the limiter's own, or a plan. It checks no argument, and only `count` counts calls. */
 export class Gate {
   readonly name: string;
-  private readonly terms: Terms | undefined;
+  readonly terms: Terms | undefined;
   private readonly cursor: Cursor;
 
   constructor(

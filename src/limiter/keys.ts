@@ -1,5 +1,4 @@
 import { Counter } from '../../native-layout/control.js';
-import { Form } from '../../native-layout/table.js';
 import { HeapFullError } from '../table/heap.js';
 import { Slot } from '../table/lookup.js';
 import type { Slots } from '../table/slots.js';
@@ -25,7 +24,7 @@ export class Keys {
   /** `take` of one cost, starting with a try on the word that the lookup has just glanced at. */
   takeGlanced(slot: number, cost: number): number {
     const { cursor, slots } = this;
-    if (slot >= 0 && cost > 0 && slots.form() >= Form.INLINE && cursor.read(slot)) {
+    if (slot >= 0 && cost > 0 && slots.isLive() && cursor.read(slot)) {
       // The CAS, or the load, proves the glance.
       const taken = cursor.holds(cost) ? this.add(cost) : slots.isUnchanged(slot) ? Refusal.NO_TOKENS : 0;
       if (taken !== 0) return taken;

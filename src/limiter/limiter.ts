@@ -2,12 +2,13 @@ import { Counter } from '../../native-layout/control.js';
 import type { Algorithm, Limit } from '../algorithms/limit.js';
 import { type Duration, durationMs, toNs } from '../clock/duration.js';
 import type { ClockReader } from '../clock/reader.js';
+import { HeapFullError } from '../table/heap.js';
 import { BATCH, type Lookup, Slot } from '../table/lookup.js';
 import { checkedBatch, checkKey, checkNames, checkTokens, type Key } from './arguments.js';
 import type { ShortWay } from './bucket/short-way.js';
 import { Core } from './core.js';
 import type { Counters, Stats } from './counters.js';
-import { type Cursor, Under, Verdict } from './cursor.js';
+import { type Cursor, Under, Verdict, type Way } from './cursor.js';
 import type { Decision } from './decision.js';
 import { Gate } from './gate.js';
 import { allocate, type LimiterHandle } from './handle.js';
@@ -19,7 +20,6 @@ import { Denial } from './waiting/denial.js';
 import { announce, announceToAll, claim, hasLine } from './waiting/lounge.js';
 import { AT_ONCE, type Reservation, reserve } from './waiting/reservation.js';
 import { parseTimeout, parseWait, Waiter, type WaitOptions } from './waiting/waiter.js';
-import type { Counts } from './window/counts.js';
 
 const GRANTED = Promise.resolve();
 
@@ -31,9 +31,9 @@ export class Limiter {
   private readonly lookup: Lookup;
   private readonly clock: ClockReader;
   private readonly counters: Counters;
-  /** A view has neither. */
+  /** One at most. The first has a field of its own so that V8 inlines it, whatever other limiters there are. */
   private readonly bucketWay: ShortWay | undefined;
-  private readonly windowWay: Counts | undefined;
+  private readonly otherWay: Way | undefined;
 
   /** @internal */
   constructor(
@@ -47,7 +47,7 @@ export class Limiter {
     this.clock = core.clock;
     this.counters = core.counters;
     this.bucketWay = plan === undefined ? core.bucketWay : undefined;
-    this.windowWay = plan === undefined ? core.windowWay : undefined;
+    this.otherWay = core.cursor.wayFor(this.gate.terms);
   }
 
   /** Pass this to a worker thread, and give it to `attachLimiter` there. */
@@ -204,14 +204,20 @@ export class Limiter {
   private admitAnew(slot: number, cost: number): boolean {
     if (slot !== Slot.UNKNOWN) {
       const { bucketWay } = this;
-      const verdict = bucketWay !== undefined ? bucketWay.decide(slot, cost) : this.decideWindow(slot, cost);
+      const verdict = bucketWay !== undefined ? bucketWay.decide(slot, cost) : this.decideOther(slot, cost);
       if (verdict !== Verdict.UNDECIDED) return verdict === Verdict.ADMITTED;
     }
     return this.gate.takeSelected(cost, cost) >= 0;
   }
 
-  private decideWindow(slot: number, cost: number): Verdict {
-    return this.windowWay === undefined ? Verdict.UNDECIDED : this.windowWay.decide(slot, cost);
+  private decideOther(slot: number, cost: number): Verdict {
+    try {
+      return this.otherWay === undefined ? Verdict.UNDECIDED : this.otherWay.decide(slot, cost);
+    } catch (error) {
+      // The general loop meets the same, and counts it.
+      if (error instanceof HeapFullError) return Verdict.UNDECIDED;
+      throw error;
+    }
   }
 
   /** Counts only an admission, since the caller goes on to wait. */

@@ -14,7 +14,7 @@ export const enum Slot {
 export const BATCH = 32;
 
 /** Fences count in twos, so none has this value. */
-const NO_FENCE = 1;
+export const NO_FENCE = 1;
 
 const hash = keyHashHalves;
 const prepared = new Int32Array(2 * BATCH + 1);

@@ -1,7 +1,7 @@
 // How threads agree on one slot for a key. docs/architecture.md gives the argument.
 
 import { Form, Half, Prelude, SetOf, SlotOf } from '../../native-layout/table.js';
-import { type Lookup, Slot } from './lookup.js';
+import { type Lookup, NO_FENCE, Slot } from './lookup.js';
 import type { Room } from './room.js';
 import { keyHashHalves, seenWord } from './scratch.js';
 import type { Slots } from './slots.js';
@@ -20,6 +20,11 @@ export class Table {
   /** The key's live slot, if it has one. */
   locate(): number {
     if (this.confirmHint()) return this.lookup.hint;
+    if (this.wasAbsent()) {
+      // The search counts once: a retry must look again.
+      this.lookup.hint = Slot.NONE;
+      return Slot.NONE;
+    }
     const slot = this.pass();
     return slot !== Slot.NONE && this.slots.isLive() ? slot : Slot.NONE;
   }
@@ -50,6 +55,13 @@ export class Table {
     if (this.lookup.hint !== Prelude.COMMON_SLOT) return this.slots.loadIfOwn(this.lookup.hint) && this.slots.isLive();
     this.slots.load(Prelude.COMMON_SLOT);
     return true;
+  }
+
+  /** Whether the lookup has just searched every open level and met nothing like the key, so that it was not live then. */
+  private wasAbsent(): boolean {
+    const { slots, lookup } = this;
+    const searchedDepth = slots.depth;
+    return lookup.hint === Slot.UNKNOWN && lookup.clearAtFence !== NO_FENCE && slots.loadDepth() === searchedDepth;
   }
 
   /** After a claim: true if no other thread has worked on the key since the lookup saw nothing, which makes that a pass. */

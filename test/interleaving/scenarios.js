@@ -241,6 +241,27 @@ for (const [name, base] of Object.entries(OTHERS)) {
   };
 }
 
+for (const name of ['a log', 'a plan']) {
+  SCENARIOS[`${name}: a key with room has its record reused for one with none`] = {
+    ...OTHERS[name],
+    before: [allow('a'), allow('b')],
+    threads: [[allow('a')], [['reset', 'a'], allow('b')]],
+    preemptions: 2,
+  };
+}
+
+SCENARIOS['a key is looked for while it gets a slot in a new level'] = {
+  limit: ONE,
+  fillers: 8,
+  threads: [[allow('a')], [['refund', 'a', 1], ['refund', 'a', 1], allow('a')]],
+  preemptions: 2,
+};
+
+SCENARIOS['a record is reused under a peek'] = {
+  ...SCENARIOS['a record is reused under its reader'],
+  threads: [[['peek', 'a']], SCENARIOS['a record is reused under its reader'].threads[1]],
+};
+
 SCENARIOS['a sliding window in a record, which is reused under its reader'] = {
   limit: { algorithm: 'sliding-window', limit: 5003 },
   before: [allow('a', 5000), allow('b', 5003)],

@@ -39,7 +39,7 @@ export const SHORTCUTS = {
     scenario: 'first touches while a slot comes free and a level opens',
     edits: [
       [TABLE, 'const depth = slots.loadDepth();', 'const depth = slots.depth;'],
-      [TABLE, ' && slots.loadDepth() === searchedDepth', ''],
+      [TABLE, 'clearAtFence && slots.loadDepth() === searchedDepth', 'clearAtFence'],
       [ROOM, '    tenants.refresh();\n    // A full', 'slots.loadDepth(); tenants.refresh();\n// A full'],
     ],
   },
@@ -122,8 +122,22 @@ export const SHORTCUTS = {
     scenario: 'a sliding window in a record, which is reused under its reader',
     edits: [['limiter/window/counts.ts', ': slots.confirm(slot);', ': true;']],
   },
+  "a log's refusal on a record that may have been reused": {
+    scenario: 'a log: a key with room has its record reused for one with none',
+    edits: [
+      ['limiter/window/log-way.ts', 'used) return refusalIf(slots.confirm(slot));', 'used) return refusalIf(true);'],
+    ],
+  },
+  "a plan's refusal on a record that may have been reused": {
+    scenario: 'a plan: a key with room has its record reused for one with none',
+    edits: [['limiter/bucket/plan-way.ts', 'refusalIf(slots.confirm(slot))', 'refusalIf(true)']],
+  },
+  'a key taken for absent with no look at the depth': {
+    scenario: 'a key is looked for while it gets a slot in a new level',
+    edits: [[TABLE, 'NO_FENCE && slots.loadDepth() === searchedDepth', 'NO_FENCE']],
+  },
   'a record trusted without a second look at its slot': {
-    scenario: 'a record is reused under its reader',
+    scenario: 'a record is reused under a peek',
     edits: [[SLOTS, 'return this.confirm(slot) ? length : 0;', 'return length;']],
   },
 };

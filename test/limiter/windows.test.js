@@ -35,6 +35,15 @@ test('with no memory left for records, a log refuses for capacity and keeps what
   expect([limiter.reserve('new').delayMs, limiter.peek('k').remaining]).toEqual([Infinity, 4]);
 });
 
+test('with no memory left for a longer log, allow refuses and counts that', () => {
+  const { limiter, clock } = windowOf(optionsOf('sliding-log', 5, 1000));
+  const { control } = limiter.handle;
+  limiter.allow('k');
+  clock.advance(1);
+  new Int32Array(control, 0, Header32.HEAP_TOP + 1)[Header32.HEAP_TOP] = control.maxByteLength / Block.BYTES;
+  expect([limiter.allow('k'), limiter.stats().noRoom, limiter.peek('k').remaining]).toEqual([false, 1, 4]);
+});
+
 describe.each(
   ALGORITHMS.flatMap((algorithm) => [
     [algorithm, false],

@@ -33,7 +33,7 @@ export class Bucket {
   private owedSteps = Number.NaN;
   private balance: Balance | undefined = undefined;
   private readonly wide: WideBalance;
-  private readonly planned: PlannedBalance;
+  protected readonly planned: PlannedBalance;
 
   constructor(
     protected readonly slots: Slots,

@@ -2,9 +2,10 @@ import { available, headroom, isImpossible, type Limit } from '../../algorithms/
 import type { Terms } from '../../algorithms/usage.js';
 import { lastReadingUs } from '../../clock/reader.js';
 import type { Slots } from '../../table/slots.js';
-import { type Booking, type Cursor, Due, type Mark, type Request, Under } from '../cursor.js';
+import { type Booking, type Cursor, Due, type Mark, type Request, Under, type Way } from '../cursor.js';
 import type { Signals } from '../signals.js';
 import { Bucket } from './bucket.js';
+import { PlanWay } from './plan-way.js';
 import type { Refill } from './refill.js';
 import { Updater } from './updater.js';
 
@@ -29,6 +30,10 @@ export class BucketCursor extends Bucket implements Cursor {
   ownLimit(latest: boolean): Limit {
     if (latest && !this.refill.store.isLatest()) this.refill.reload();
     return this.refill.schedule;
+  }
+
+  wayFor(plan: Terms | undefined): Way | undefined {
+    return plan && new PlanWay(this.slots, this.refill.clock, this.planned, plan);
   }
 
   update(revise: (limit: Limit) => Limit): void {

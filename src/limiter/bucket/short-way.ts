@@ -1,7 +1,7 @@
 import { Form, Word } from '../../../native-layout/table.js';
 import { seenWord } from '../../table/scratch.js';
 import type { Slots } from '../../table/slots.js';
-import { Verdict } from '../cursor.js';
+import { refusalIf, Verdict, type Way } from '../cursor.js';
 import { type Refill, Register } from './refill.js';
 import { isSurelyBlocked } from './wide.js';
 
@@ -9,8 +9,8 @@ const seen = seenWord;
 /** A choice between two BigInts would allocate; a store here does not. */
 const next = new BigInt64Array(new ArrayBuffer(8));
 
-/** The short way for `allow` on a bucket: one try on a word that the lookup glanced at. */
-export class ShortWay {
+/** The short way for `allow` on a bucket under the limiter's own limit. */
+export class ShortWay implements Way {
   constructor(
     private readonly slots: Slots,
     private readonly refill: Refill,
@@ -57,6 +57,6 @@ export class ShortWay {
   private decideBlocked(slot: number): Verdict {
     const { slots } = this;
     const isBlocked = slots.form() === Form.SPILLED && isSurelyBlocked(slots.glanceAtRecord());
-    return isBlocked && slots.confirm(slot) ? Verdict.REFUSED : Verdict.UNDECIDED;
+    return refusalIf(isBlocked && slots.confirm(slot));
   }
 }

@@ -3,7 +3,7 @@ import { Form, Half, WindowWord } from '../../../native-layout/table.js';
 import { weighted } from '../../algorithms/tally.js';
 import { recordFields, seenWordHalves } from '../../table/scratch.js';
 import type { Slots } from '../../table/slots.js';
-import { Verdict } from '../cursor.js';
+import { refusalIf, Verdict, type Way } from '../cursor.js';
 import type { Grid } from './grid.js';
 
 const seenHalves = seenWordHalves;
@@ -13,7 +13,7 @@ const fields = recordFields;
  * A fixed or sliding window on the limiter's own limit that nobody has blocked or waited for: two counts, in the state
  * word if they fit.
  */
-export class Counts {
+export class Counts implements Way {
   /** As of the grid's last reading. */
   previous = Number.NaN;
   current = Number.NaN;
@@ -29,7 +29,6 @@ export class Counts {
     this.bits = this.fades ? WindowWord.SLIDING_COUNT_BITS : WindowWord.COUNT_BITS;
   }
 
-  /** The short way for `allow`: one try on a word that the lookup glanced at. */
   decide(slot: number, cost: number): Verdict {
     const { slots, grid } = this;
     const form = slots.form();
@@ -42,7 +41,7 @@ export class Counts {
     const room = grid.limit - current;
     if (previous > room && (room < 0 || this.fadedPrevious() > room)) {
       const isSure = form >= Form.INLINE ? slots.isUnchanged(slot) : slots.confirm(slot);
-      return isSure ? Verdict.REFUSED : Verdict.UNDECIDED;
+      return refusalIf(isSure);
     }
     this.current = current;
     // Succeeds only if the glance was right, generation and all.

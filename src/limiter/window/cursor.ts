@@ -3,9 +3,10 @@ import type { Schedule } from '../../algorithms/schedule.js';
 import { LONGEST_LOG } from '../../algorithms/tally.js';
 import type { Terms } from '../../algorithms/usage.js';
 import type { Slots } from '../../table/slots.js';
-import { type Booking, type Cursor, Due, type Mark, type Request, Under } from '../cursor.js';
+import { type Booking, type Cursor, Due, type Mark, type Request, Under, type Way } from '../cursor.js';
 import type { Signals } from '../signals.js';
 import type { Grid } from './grid.js';
+import { LogWay } from './log-way.js';
 import { Window } from './window.js';
 
 /** A record holds this many entries of waiters, beside a whole log. */
@@ -35,6 +36,11 @@ export class WindowCursor extends Window implements Cursor {
   ownLimit(latest: boolean): Limit {
     if (latest && !this.grid.store.isLatest()) this.grid.reload();
     return this.grid.schedule;
+  }
+
+  wayFor(plan: Terms | undefined): Way | undefined {
+    if (plan !== undefined) return undefined;
+    return this.tally.isLog ? new LogWay(this.slots, this.grid) : this.counts;
   }
 
   update(revise: (limit: Limit) => Limit): void {

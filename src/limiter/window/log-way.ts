@@ -1,0 +1,52 @@
+import { TallyField } from '../../../native-layout/records.js';
+import { Form } from '../../../native-layout/table.js';
+import { LONGEST_LOG } from '../../algorithms/tally.js';
+import { recordFields } from '../../table/scratch.js';
+import type { Slots } from '../../table/slots.js';
+import { refusalIf, Verdict, type Way } from '../cursor.js';
+import type { Grid } from './grid.js';
+
+const fields = recordFields;
+
+/** The short way for `allow` on a log that has no plan, block or queue. It edits the copy of the record in place. */
+export class LogWay implements Way {
+  constructor(
+    private readonly slots: Slots,
+    private readonly grid: Grid,
+  ) {}
+
+  decide(slot: number, cost: number): Verdict {
+    const { slots, grid } = this;
+    if (cost === 0 || slots.form() !== Form.SPILLED || !grid.read()) return Verdict.UNDECIDED;
+    const { nowUs } = grid;
+    const expiredUs = Math.max(nowUs - grid.perUs, grid.schedule.origin);
+    const entries = (slots.glanceAtRecord(TallyField.COUNT + 1) - TallyField.COUNT) >> 1;
+    if (entries < 1 || entries > LONGEST_LOG || !this.isPlain()) return Verdict.UNDECIDED;
+    // Each entry has a token at least, so a full log is mostly refused on its length and its oldest entry.
+    if (cost > grid.limit - entries && fields[TallyField.COUNT]! > expiredUs) return refusalIf(slots.confirm(slot));
+    const length = TallyField.COUNT + 2 * entries;
+    slots.glanceAtRecord(length);
+    if (fields[length - 2]! > nowUs) return Verdict.UNDECIDED;
+    let end: number = TallyField.COUNT;
+    let used = 0;
+    for (let at = end; at < length; at += 2) {
+      if (fields[at]! <= expiredUs) continue;
+      used += fields[at + 1]!;
+      fields[end++] = fields[at]!;
+      fields[end++] = fields[at + 1]!;
+    }
+    if (cost > grid.limit - used) return refusalIf(slots.confirm(slot));
+    if (end > TallyField.COUNT && fields[end - 2] === nowUs) fields[end - 1]! += cost;
+    else {
+      fields[end++] = nowUs;
+      fields[end++] = cost;
+    }
+    // Succeeds only if the glance was right, and so the copy.
+    return slots.writeRecord(slot, end) ? Verdict.ADMITTED : Verdict.UNDECIDED;
+  }
+
+  private isPlain(): boolean {
+    const isBlocked = fields[TallyField.BLOCKED_UNTIL_US]! > this.grid.nowUs;
+    return fields[TallyField.LINE] === 0 && fields[TallyField.PLAN_PER_US] === 0 && !isBlocked;
+  }
+}
