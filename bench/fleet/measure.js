@@ -110,7 +110,8 @@ class Run {
       const call = () => {
         // The loop turns once for each call, as a server's does, and not while it is idle.
         let sentMs = performance.now();
-        for (; this.spins && sentMs < dueMs; sentMs = performance.now()) spin(((dueMs - sentMs) * this.loadsPerMs + 10) | 0);
+        for (; this.spins && sentMs < dueMs; sentMs = performance.now())
+          spin(((dueMs - sentMs) * this.loadsPerMs + 10) | 0);
         if (sentMs < dueMs) return void setImmediate(call);
         const wasDueMs = dueMs;
         contender.call(this.nextKey()).then((result) => {

@@ -5,7 +5,7 @@ import type { Decision } from '../limiter/decision.js';
 import { type Demand, type Entry, parseEntries, type Sources, stricter } from '../limiter/entries.js';
 import { Gate } from '../limiter/gate.js';
 import { Limiter } from '../limiter/limiter.js';
-import { allOf, type Soon, then } from '../soon.js';
+import { allOf, attempt, type Soon, then } from '../soon.js';
 import { Quota } from './quota.js';
 import type { Teller } from './teller.js';
 
@@ -59,27 +59,36 @@ function callsLeft({ made, demand }: Outcome): number {
   return demand.cost === 0 ? Number.MAX_VALUE : made.remaining / demand.cost;
 }
 
+function takeRest(demands: readonly Demand<Source>[], first: Outcome, undos: (() => void)[]): Soon<Outcome[]> {
+  if (isRefusal(first)) return [first];
+  const undoAll = (): void => {
+    for (const undo of undos) undo();
+  };
+  const outcomes = attempt(
+    () => allOf(demands.map((demand) => (demand === first.demand ? first : take(demand, undos)))),
+    (error) => {
+      undoAll();
+      throw error;
+    },
+  );
+  return then(outcomes, (all) => {
+    if (all.some(isRefusal)) undoAll();
+    return all;
+  });
+}
+
 /**
  * Calls that are made together all see the same tokens when they look. So each takes first from the limit with the fewest
  * calls left, and those that it refuses have charged nothing.
  */
-export async function takeInOrder(demands: readonly Demand<Source>[]): Promise<Outcome[]> {
-  const looks = demands.length === 1 ? [] : await allOf(demands.filter(needsLook).map(look));
-  if (looks.some(isRefusal)) return looks;
-  let tightest = looks[0];
-  for (const each of looks) if (callsLeft(each) < callsLeft(tightest!)) tightest = each;
-  const lead = tightest?.demand ?? demands[0]!;
-  const undos: (() => void)[] = [];
-  const first = await take(lead, undos);
-  if (isRefusal(first)) return [first];
-  let isAllowed = false;
-  try {
-    const outcomes = await allOf(demands.map((demand) => (demand === lead ? first : take(demand, undos))));
-    isAllowed = !outcomes.some(isRefusal);
-    return outcomes;
-  } finally {
-    if (!isAllowed) for (const undo of undos) undo();
-  }
+export function takeInOrder(demands: readonly Demand<Source>[]): Soon<Outcome[]> {
+  return then(demands.length === 1 ? [] : allOf(demands.filter(needsLook).map(look)), (looks: Outcome[]) => {
+    if (looks.some(isRefusal)) return looks;
+    let tightest = looks[0];
+    for (const each of looks) if (callsLeft(each) < callsLeft(tightest!)) tightest = each;
+    const undos: (() => void)[] = [];
+    return then(take(tightest?.demand ?? demands[0]!, undos), (first) => takeRest(demands, first, undos));
+  });
 }
 
 /** One decision for the outcomes of a call, the demand that it is about, and the way to count it. */
