@@ -7,8 +7,8 @@ import { type Entry, stricter } from '../limiter/entries.js';
 import { Limiter } from '../limiter/limiter.js';
 import { waitAll } from '../limiter/waiting/wait-all.js';
 import type { WaitOptions } from '../limiter/waiting/waiter.js';
-import type { Claim } from './subject.js';
-import { areLocal, refundClaim, refundOutcome, type Taking, take } from './taking.js';
+import type { Toll } from './subject.js';
+import { areLocal, refundOutcome, refundToll, type Taking, take } from './taking.js';
 
 export type Result = Pick<Taking, 'decision' | 'refund'>;
 
@@ -24,25 +24,25 @@ export function isWorthWaiting({ reason, retryAfterMs }: Decision, timeoutMs: nu
 }
 
 /** The admission that a wait has earned, with what is left after it. */
-async function admission(claims: readonly Claim[]): Promise<Decision> {
-  const readings = await Promise.all(claims.map(([subject, key]) => subject.peek(key, 0)));
+async function admission(tolls: readonly Toll[]): Promise<Decision> {
+  const readings = await Promise.all(tolls.map(([subject, key]) => subject.peek(key, 0)));
   return readings.map((each): Decision => ({ ...each, allowed: true, reason: 'ok', retryAfterMs: 0 })).reduce(stricter);
 }
 
 /** Resolves with the way to give the tokens back. */
-async function waitFor(claims: readonly Claim[], options: WaitOptions): Promise<() => Promise<unknown>> {
-  const [subject, key, cost] = claims[0]!;
+async function waitFor(tolls: readonly Toll[], options: WaitOptions): Promise<() => Promise<unknown>> {
+  const [subject, key, cost] = tolls[0]!;
   if (subject instanceof Limiter)
-    await (claims.length === 1 ? subject.wait(key, cost, options) : waitAll(claims as readonly Entry[], options));
+    await (tolls.length === 1 ? subject.wait(key, cost, options) : waitAll(tolls as readonly Entry[], options));
   else {
     const admissions: Decision[] = [];
     await subject.waitAndTell(key, cost, options, (each) => admissions.push(each));
     const [made] = admissions;
     if (made !== undefined)
       return async () =>
-        refundOutcome({ demand: { source: subject.teller, id: subject.teller.id, key, cost }, made }, claims);
+        refundOutcome({ demand: { source: subject.teller, id: subject.teller.id, key, cost }, made }, tolls);
   }
-  return async () => Promise.all(claims.map(refundClaim));
+  return async () => Promise.all(tolls.map(refundToll));
 }
 
 /**
@@ -50,15 +50,15 @@ async function waitFor(claims: readonly Claim[], options: WaitOptions): Promise<
  * that refused, and takes from the rest when that turn comes.
  */
 export async function delay(
-  claims: readonly Claim[],
+  tolls: readonly Toll[],
   refusal: Taking,
   timeoutMs: number,
   signal: AbortSignal,
 ): Promise<Result> {
   const startMs = systemMs();
   const decider = refusal.decider();
-  const isDecider = ([subject, key]: Claim): boolean => subject === decider[0] && key === decider[1];
-  const [awaited, rest] = areLocal(claims) ? [claims, []] : [[decider], claims.filter((claim) => !isDecider(claim))];
+  const isDecider = ([subject, key]: Toll): boolean => subject === decider[0] && key === decider[1];
+  const [awaited, rest] = areLocal(tolls) ? [tolls, []] : [[decider], tolls.filter((toll) => !isDecider(toll))];
   let refundAwaited: () => Promise<unknown>;
   try {
     refundAwaited = await waitFor(awaited, { timeout: timeoutMs, signal });
@@ -79,7 +79,7 @@ export async function delay(
   // Tokens that cannot go back are only lost.
   await refundAwaited().catch(() => {});
   const leftMs = timeoutMs - (systemMs() - startMs);
-  if (isWorthWaiting(others.decision, leftMs)) return delay(claims, others, leftMs, signal);
+  if (isWorthWaiting(others.decision, leftMs)) return delay(tolls, others, leftMs, signal);
   others.count();
   return others;
 }

@@ -3,7 +3,7 @@
 import { isWindow, type Limit } from '../algorithms/limit.js';
 import { invalid } from '../errors.js';
 import type { Decision } from '../limiter/decision.js';
-import { type Claim, limitOf, type Subject } from './subject.js';
+import { limitOf, type Subject, type Toll } from './subject.js';
 
 export const STYLES = ['ietf', 'ietf-draft-6', 'x-ratelimit', 'x-ratelimit-seconds'] as const;
 export type HeaderStyle = (typeof STYLES)[number];
@@ -16,12 +16,7 @@ export interface FieldAccess<Res> {
 }
 
 /** `isStacked` says that an earlier middleware may have written the same fields. */
-export type FieldWriter<Res> = (
-  response: Res,
-  decision: Decision,
-  claims: readonly Claim[],
-  isStacked: boolean,
-) => void;
+export type FieldWriter<Res> = (response: Res, decision: Decision, tolls: readonly Toll[], isStacked: boolean) => void;
 
 /** The most that a structured field's integer holds. */
 const MOST = 999_999_999_999_999;
@@ -79,11 +74,11 @@ function ietfWriter<Res>(access: FieldAccess<Res>): FieldWriter<Res> {
     const earlier = isStacked ? access.getField(response, name) : undefined;
     access.setField(response, name, earlier ? `${earlier}, ${value}` : value);
   };
-  return (response, decision, claims, isStacked) => {
-    let { start, item: items } = policyOf(claims[0]![0]);
-    for (let i = 1; i < claims.length; i++) {
-      const policy = policyOf(claims[i]![0]);
-      if (claims[i]![0].name === decision.name) start = policy.start;
+  return (response, decision, tolls, isStacked) => {
+    let { start, item: items } = policyOf(tolls[0]![0]);
+    for (let i = 1; i < tolls.length; i++) {
+      const policy = policyOf(tolls[i]![0]);
+      if (tolls[i]![0].name === decision.name) start = policy.start;
       if (!`, ${items},`.includes(`, ${policy.item},`)) items += `, ${policy.item}`;
     }
     const seconds = resetSeconds(decision);

@@ -3,14 +3,14 @@ import { invalid } from '../errors.js';
 import type { Decision } from '../limiter/decision.js';
 import { stricter } from '../limiter/entries.js';
 import { attempt, type Soon, then } from '../soon.js';
-import { claimsReader, type Reader } from './claims.js';
 import { Clients, type Origin } from './client.js';
 import { delay, isWorthWaiting, type Result } from './delay.js';
 import { type FieldAccess, type FieldWriter, fieldWriters, retryAfterSeconds } from './fields.js';
 import { GONE } from './keys.js';
 import { checkFunction, checkOptions, type GuardOptions } from './options.js';
-import { type Claim, takeOne } from './subject.js';
+import { type Toll, takeOne } from './subject.js';
 import { type Taking, take } from './taking.js';
+import { type Reader, tollsReader } from './tolls.js';
 import { Warnings } from './warning.js';
 
 /** All that the core needs of a framework. */
@@ -33,11 +33,11 @@ const COUNTS = ['all', 'failures', 'successes'];
 /** Decisions made in shadow mode, which yield to any other in what the handler sees. */
 const shadows = new WeakSet<Decision>();
 
-const isGone = (claim: Claim): boolean => claim[1] === GONE;
+const isGone = (toll: Toll): boolean => toll[1] === GONE;
 
 /** One middleware's work on each request, in any framework. It makes a promise only where it must wait. */
 export class Guard<Req, Res> {
-  private readonly claimsOf: Reader<Req, Res, readonly Claim[]>;
+  private readonly tollsOf: Reader<Req, Res, readonly Toll[]>;
   private readonly writers: readonly FieldWriter<Res>[];
   private readonly count: string;
   private readonly delayMs: number;
@@ -59,7 +59,7 @@ export class Guard<Req, Res> {
       throw new TypeError("isFailure needs count: 'failures' or 'successes'");
     const writers = fieldWriters(headers, host);
     const delayMs = durationMs('delay', delay);
-    this.claimsOf = claimsReader(options, new Clients(options, host, warnings));
+    this.tollsOf = tollsReader(options, new Clients(options, host, warnings));
     this.writers = shadow ? [] : writers;
     this.count = count;
     this.delayMs = shadow ? 0 : delayMs;
@@ -82,33 +82,33 @@ export class Guard<Req, Res> {
   }
 
   private judge(request: Req, response: Res): Soon<Verdict> {
-    return then(this.claimsOf(request, response), (claims) => {
-      if (claims.length === 0) return 'pass';
-      if (claims.some(isGone)) return this.isShadow ? 'pass' : 'drop';
-      if (claims.length === 1 && this.count === 'all' && this.delayMs === 0)
-        return then(takeOne(claims[0]!), (decision) => this.announce(request, response, claims, decision));
-      return then(take(claims), (taking) => this.follow(request, response, claims, taking));
+    return then(this.tollsOf(request, response), (tolls) => {
+      if (tolls.length === 0) return 'pass';
+      if (tolls.some(isGone)) return this.isShadow ? 'pass' : 'drop';
+      if (tolls.length === 1 && this.count === 'all' && this.delayMs === 0)
+        return then(takeOne(tolls[0]!), (decision) => this.announce(request, response, tolls, decision));
+      return then(take(tolls), (taking) => this.follow(request, response, tolls, taking));
     });
   }
 
-  private follow(request: Req, response: Res, claims: readonly Claim[], taking: Taking): Soon<Verdict> {
+  private follow(request: Req, response: Res, tolls: readonly Toll[], taking: Taking): Soon<Verdict> {
     if (!isWorthWaiting(taking.decision, this.delayMs)) {
       taking.count();
-      return this.settle(request, response, claims, taking);
+      return this.settle(request, response, tolls, taking);
     }
     const signal = this.host.signalOf(response);
-    return delay(claims, taking, this.delayMs, signal).then(
+    return delay(tolls, taking, this.delayMs, signal).then(
       // Not every response hears that its client has left: a pipelined one has no socket yet.
       (result) =>
-        this.host.arrival(request).socket?.destroyed ? 'drop' : this.settle(request, response, claims, result),
+        this.host.arrival(request).socket?.destroyed ? 'drop' : this.settle(request, response, tolls, result),
       (error) => (signal.aborted ? 'drop' : Promise.reject(error)),
     );
   }
 
-  private settle(request: Req, response: Res, claims: readonly Claim[], result: Result): Verdict {
+  private settle(request: Req, response: Res, tolls: readonly Toll[], result: Result): Verdict {
     if (result.decision.allowed && this.count !== 'all')
       this.host.onAnswer(response, (status) => this.refundIfDue(request, response, status, result));
-    return this.announce(request, response, claims, result.decision);
+    return this.announce(request, response, tolls, result.decision);
   }
 
   private refundIfDue(request: Req, response: Res, status: number, { refund }: Result): void {
@@ -121,7 +121,7 @@ export class Guard<Req, Res> {
     );
   }
 
-  private announce(request: Req, response: Res, claims: readonly Claim[], decision: Decision): Verdict {
+  private announce(request: Req, response: Res, tolls: readonly Toll[], decision: Decision): Verdict {
     const { host, writers } = this;
     const earlier = host.getDecision(request);
     if (this.isShadow) {
@@ -133,7 +133,7 @@ export class Guard<Req, Res> {
     const counts = earlier?.reason !== undefined && !shadows.has(earlier);
     host.setDecision(request, counts ? stricter(earlier, decision) : decision);
     if (host.isAnswered(response)) return decision.allowed ? 'pass' : 'drop';
-    for (let i = 0; i < writers.length; i++) writers[i]!(response, decision, claims, earlier !== undefined);
+    for (let i = 0; i < writers.length; i++) writers[i]!(response, decision, tolls, earlier !== undefined);
     if (decision.allowed) return 'pass';
     const seconds = retryAfterSeconds(decision);
     if (seconds !== undefined) host.setField(response, 'retry-after', `${seconds}`);

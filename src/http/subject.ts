@@ -11,7 +11,7 @@ import type { Soon } from '../soon.js';
 export type Subject = Limiter | Quota;
 
 /** What one request asks of one limit. */
-export type Claim = readonly [subject: Subject, key: Key, cost: number];
+export type Toll = readonly [subject: Subject, key: Key, cost: number];
 
 export function isSubject(value: unknown): value is Subject {
   return value instanceof Limiter || value instanceof Quota;
@@ -27,7 +27,7 @@ export function limitOf(subject: Subject): Limit {
   return subject instanceof Limiter ? subject.gate.limit : subject.teller.limit;
 }
 
-export function takeOne(claim: Claim): Soon<Decision> {
-  const subject = claim[0];
-  return subject instanceof Limiter ? subject.take(claim[1], claim[2]) : subject.takeSoon(claim[1], claim[2]);
+export function takeOne(toll: Toll): Soon<Decision> {
+  const subject = toll[0];
+  return subject instanceof Limiter ? subject.take(toll[1], toll[2]) : subject.takeSoon(toll[1], toll[2]);
 }

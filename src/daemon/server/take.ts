@@ -1,7 +1,7 @@
 // POST /v1/take
 
 import { invalid, show } from '../../errors.js';
-import { type Claim, type Subject, takeOne } from '../../http/subject.js';
+import { type Subject, type Toll, takeOne } from '../../http/subject.js';
 import { checkKey, checkTokens } from '../../limiter/arguments.js';
 import { allOf, type Soon, then } from '../../soon.js';
 import { Failure } from '../failure.js';
@@ -24,13 +24,13 @@ export class Taker {
 
   /** It throws, with nothing taken, if any part of the body is wrong. */
   take(body: unknown): Soon<string> {
-    if (!Array.isArray(body)) return then(takeOne(this.claimOf(body, -1)), this.json.one);
+    if (!Array.isArray(body)) return then(takeOne(this.tollOf(body, -1)), this.json.one);
     if (body.length > MOST_IN_BATCH) throw new Failure(`A batch has at most ${MOST_IN_BATCH} items`, 413);
-    const claims = body.map((item, index) => this.claimOf(item, index));
-    return then(allOf(claims.map(takeOne)), this.json.all);
+    const tolls = body.map((item, index) => this.tollOf(item, index));
+    return then(allOf(tolls.map(takeOne)), this.json.all);
   }
 
-  private claimOf(item: unknown, index: number): Claim {
+  private tollOf(item: unknown, index: number): Toll {
     let field = '';
     try {
       if (typeof item !== 'object' || item === null || Array.isArray(item))

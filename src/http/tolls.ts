@@ -7,7 +7,7 @@ import { type Soon, then } from '../soon.js';
 import type { Clients } from './client.js';
 import { fallbackKey, GONE, ownKey } from './keys.js';
 import { checkFunction, type GuardOptions, LIMIT_OPTIONS, type LimitOptions } from './options.js';
-import { type Claim, checkSubject, isSubject, type Subject } from './subject.js';
+import { checkSubject, isSubject, type Subject, type Toll } from './subject.js';
 
 export type Reader<Req, Res, Value> = (request: Req, response: Res) => Soon<Value>;
 
@@ -45,13 +45,13 @@ function costReader<Req, Res>(at: string, { cost = 1 }: LimitOptions<[Req, Res]>
   return (request, response) => then(cost(request, response), check);
 }
 
-const NONE: readonly Claim[] = [];
+const NONE: readonly Toll[] = [];
 
 function skipping<Req, Res>(
   at: string,
   { skip }: Pick<LimitOptions<[Req, Res]>, 'skip'>,
-  read: Reader<Req, Res, readonly Claim[]>,
-): Reader<Req, Res, readonly Claim[]> {
+  read: Reader<Req, Res, readonly Toll[]>,
+): Reader<Req, Res, readonly Toll[]> {
   checkFunction(`${at}skip`, skip);
   if (skip === undefined) return read;
   return (request, response) => then(skip(request, response), (skips) => (skips ? NONE : read(request, response)));
@@ -61,24 +61,24 @@ function limitReader<Req, Res>(
   at: string,
   options: LimitOptions<[Req, Res]>,
   clients: Clients<Req>,
-): Reader<Req, Res, readonly Claim[]> {
+): Reader<Req, Res, readonly Toll[]> {
   const subjectOf = subjectReader(at, options);
   const keyOf = keyReader(at, options, clients);
   const costOf = costReader(at, options);
   return skipping(at, options, (request, response) =>
     then(subjectOf(request, response), (subject) =>
       then(keyOf(request, response), (key) =>
-        then(costOf(request, response), (cost): Claim[] => [[subject, key, cost]]),
+        then(costOf(request, response), (cost): Toll[] => [[subject, key, cost]]),
       ),
     ),
   );
 }
 
 /** Its result is empty for a request that is skipped. */
-export function claimsReader<Req, Res>(
+export function tollsReader<Req, Res>(
   options: GuardOptions<[Req, Res]>,
   clients: Clients<Req>,
-): Reader<Req, Res, readonly Claim[]> {
+): Reader<Req, Res, readonly Toll[]> {
   const { limiter, limits, key, cost } = options;
   if (limits === undefined) return limitReader('', options as LimitOptions<[Req, Res]>, clients);
   if (limiter !== undefined) throw new TypeError('Give limiter or limits, but not both');
