@@ -3,7 +3,8 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError, Option } from 'commander';
 import { ALGORITHMS } from '../../native-layout/control.js';
-import { Failure, messageOf, printable, redact } from './failure.js';
+import { printable } from './escapes.js';
+import { Failure, messageOf, redact } from './failure.js';
 import type { Operation } from './operator/names.js';
 
 const FAILED = 1;

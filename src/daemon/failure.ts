@@ -18,8 +18,3 @@ export function redact(text: string): string {
 export function messageOf(error: unknown): string {
   return redact(error instanceof Error ? error.message : String(error));
 }
-
-/** Names come from files and from other nodes, and must not drive the terminal. */
-export function printable(text: string): string {
-  return text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
-}

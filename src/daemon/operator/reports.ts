@@ -3,7 +3,7 @@
 import Table from 'cli-table3';
 import prettyMs from 'pretty-ms';
 import type { PublishedLimit } from '../../fleet/global/protocol.js';
-import { printable } from '../failure.js';
+import { printable } from '../escapes.js';
 import type { LimitStatus, Survey } from './estate.js';
 import type { Operation } from './names.js';
 import type { Amended, Changed, Peeked, Results } from './operations.js';

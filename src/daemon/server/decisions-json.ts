@@ -1,10 +1,7 @@
 import type { Decision } from '../../limiter/decision.js';
+import { asciiJson } from '../escapes.js';
 
 const finite = (ms: number): number | null => (ms === Number.POSITIVE_INFINITY ? null : ms);
-
-function asciiJson(text: string): string {
-  return JSON.stringify(text).replace(/[^ -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
-}
 
 /** Writes decisions in under half the time of JSON.stringify, and in ASCII, whose length needs no count of bytes. */
 export class DecisionsJson {
