@@ -1,4 +1,5 @@
 import { hostname } from 'node:os';
+import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { asOptions, published } from '../fleet/published.js';
 import { createLimiter, type Limiter } from '../limiter/limiter.js';
@@ -52,15 +53,7 @@ export class LocalKeeper implements Keeper, Estate {
     const entries = limits.map((limit) => this.entries.get(idOf(limit)) ?? newEntry(limit));
     const kept = new Set(entries);
     for (const [index, entry] of entries.entries()) this.renew(entry, limits[index]!);
-    for (const [id, entry] of this.entries) {
-      if (kept.has(entry)) continue;
-      if (this.entries.size > MOST_ENTRIES) this.entries.delete(id);
-      else
-        entry.removal ??= setTimeout(
-          () => this.entries.get(id)?.removal && this.entries.delete(id),
-          KEEP_REMOVED_MS,
-        ).unref();
-    }
+    for (const [id, entry] of this.entries) if (!kept.has(entry)) this.remove(id, entry);
     this.current = entries;
     return this.current.map(({ limiter }) => limiter);
   }
@@ -93,13 +86,23 @@ export class LocalKeeper implements Keeper, Estate {
     throw new Failure('This daemon has no Redis, so it has published nothing', 409);
   }
 
+  private remove(id: string, entry: Entry): void {
+    if (this.entries.size <= MOST_ENTRIES)
+      entry.removal ??= setTimeout(() => this.entries.delete(id), KEEP_REMOVED_MS).unref();
+    else {
+      clearTimeout(entry.removal);
+      this.entries.delete(id);
+    }
+  }
+
   private renew(entry: Entry, settings: LimitSettings): void {
     const { name, maxKeys, evicts } = settings;
     this.entries.set(idOf(settings), entry);
     clearTimeout(entry.removal);
     entry.removal = undefined;
-    entry.fromFile = amountsOf(settings);
-    if (!entry.isOverridden) entry.limiter.update(entry.fromFile);
+    const fromFile = amountsOf(settings);
+    if (!entry.isOverridden && !isDeepStrictEqual(fromFile, entry.fromFile)) entry.limiter.update(fromFile);
+    entry.fromFile = fromFile;
     if (maxKeys !== entry.first.maxKeys || evicts !== entry.first.evicts)
       this.log.warn({ limit: name }, 'a change of maxKeys or whenFull needs a restart');
   }
