@@ -26,6 +26,7 @@ class Daemon {
   private services: Service[] = [];
   private readonly metrics = new DaemonMetrics();
   private keeper!: Keeper;
+  private menu!: Menu;
   private settings: Settings;
   private reloads = Promise.resolve();
   private isStopping = false;
@@ -71,7 +72,7 @@ class Daemon {
 
   async stop(): Promise<void> {
     this.isStopping = true;
-    for (const service of this.services) service.retire();
+    this.serve({ ...this.menu, isReady: false });
     await sleep(this.settings.drainDelay);
     await Promise.all([this.reloads, stopAll(this.services)]);
     await this.keeper.close();
@@ -95,12 +96,17 @@ class Daemon {
     this.settings = settings;
     this.log.level = settings.logLevel;
     this.metrics.show(subjects);
-    const menu: Menu = {
+    this.serve({
       limits: subjects.map(({ handle }, index) => ({ handle, key: limits[index]!.key })),
       implied: file === undefined ? limits[0]!.name : undefined,
       forwardAuth,
       adminToken,
-    };
+      isReady: !this.isStopping,
+    });
+  }
+
+  private serve(menu: Menu): void {
+    this.menu = menu;
     for (const service of this.services) service.update(menu);
   }
 

@@ -22,8 +22,6 @@ export type Place = ListenOptions & { reusePort?: boolean };
 /** What the daemon asks of whatever serves for it. */
 export interface Service {
   update(menu: Menu): void;
-  /** From now on, it says that it is not ready. */
-  retire(): void;
   stopAccepting(): Promise<void>;
   /** Closes each connection with its next answer, and resolves once none is left. */
   drain(): Promise<void>;
@@ -44,7 +42,6 @@ export class Listener implements Service {
   /** Those that came before the first menu. */
   private readonly early: [IncomingMessage, ServerResponse][] = [];
   private accepted = 0;
-  private isRetiring = false;
   private isDraining = false;
   private closed: Promise<unknown> | undefined = undefined;
 
@@ -70,12 +67,8 @@ export class Listener implements Service {
   }
 
   update(menu: Menu): void {
-    this.routes = new Routes(menu, this.office, () => !this.isRetiring);
+    this.routes = new Routes(menu, this.office);
     for (const pair of this.early.splice(0)) this.routes.answer(...pair);
-  }
-
-  retire(): void {
-    this.isRetiring = true;
   }
 
   async stopAccepting(): Promise<void> {

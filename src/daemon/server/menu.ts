@@ -12,6 +12,8 @@ export interface Menu extends Pick<Settings, 'forwardAuth' | 'adminToken'> {
   readonly limits: readonly { readonly handle: LimiterHandle | QuotaHandle; readonly key: LimitSettings['key'] }[];
   /** The limit for a request that names none. Only flags give one, since a file may gain a second limit. */
   readonly implied: string | undefined;
+  /** False once the daemon has been told to stop. */
+  readonly isReady: boolean;
 }
 
 /** What only the main thread can answer. */

@@ -27,7 +27,6 @@ export class Routes {
   constructor(
     private readonly menu: Menu,
     private readonly office: Office,
-    private readonly isReady: () => boolean,
   ) {
     const subjects = subjectsOf(menu);
     this.taker = new Taker(subjects, menu.implied);
@@ -65,7 +64,7 @@ export class Routes {
       throw new Failure('This path takes no query. Put limit, key and cost in the body', 400);
     } else if (path === '/healthz' || path === '/readyz' || path === '/metrics') {
       checkMethod(request, response, 'GET', 'HEAD');
-      if (path === '/readyz' && !this.isReady()) throw new Failure('The daemon is shutting down', 503);
+      if (path === '/readyz' && !this.menu.isReady) throw new Failure('The daemon is shutting down', 503);
       if (path === '/metrics') this.relay({ kind: 'metrics' }, response);
       else send(response, jsonReply({ status: 'ok' }));
     } else throw new Failure('There is no such path. Decisions are at POST /v1/take', 404);

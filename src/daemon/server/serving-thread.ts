@@ -21,8 +21,7 @@ const listener = new Listener(ask);
 if (menu !== undefined) listener.update(menu);
 await listener.listen(place, (error) => post({ error }));
 parentPort!.on('message', (message: ToThread) => {
-  if (message === 'retire') listener.retire();
-  else if (message === 'stop accepting') void listener.stopAccepting().then(() => post('stopped accepting'));
+  if (message === 'stop accepting') void listener.stopAccepting().then(() => post('stopped accepting'));
   else if (message === 'drain') void listener.drain().then(() => process.exit());
   else listener.update(message);
 });

@@ -10,7 +10,7 @@ export interface ThreadData {
   readonly place: Place;
 }
 
-export type ToThread = Menu | 'retire' | 'stop accepting' | 'drain';
+export type ToThread = Menu | 'stop accepting' | 'drain';
 export type FromThread =
   | 'listening'
   | 'stopped accepting'
@@ -35,7 +35,7 @@ export class Threads implements Service {
   private readonly workers = new Set<Worker>();
   private place!: Place;
   private menu: Menu | undefined = undefined;
-  private state: 'serving' | 'retiring' | 'draining' = 'serving';
+  private isStopping = false;
 
   constructor(
     private readonly supervisor: Supervisor,
@@ -52,13 +52,8 @@ export class Threads implements Service {
     this.post(menu);
   }
 
-  retire(): void {
-    this.state = 'retiring';
-    this.post('retire');
-  }
-
   async stopAccepting(): Promise<void> {
-    this.state = 'draining';
+    this.isStopping = true;
     this.post('stop accepting');
     const stopped = (worker: Worker): Promise<unknown> =>
       new Promise((resolve) => {
@@ -82,7 +77,6 @@ export class Threads implements Service {
     const worker = new Worker(new URL('./serving-thread.js', import.meta.url), { workerData });
     let cause: unknown = 'it exited';
     this.workers.add(worker);
-    if (this.state === 'retiring') worker.postMessage('retire');
     worker.on('message', async (message: FromThread) => {
       if (typeof message === 'string') return;
       if ('error' in message) supervisor.onError(message.error);
@@ -93,9 +87,9 @@ export class Threads implements Service {
     });
     return worker.on('exit', () => {
       this.workers.delete(worker);
-      if (this.state === 'draining') return;
+      if (this.isStopping) return;
       supervisor.onDeath(cause);
-      setTimeout(() => this.state === 'draining' || this.spawn(), RESTART_MS);
+      setTimeout(() => this.isStopping || this.spawn(), RESTART_MS);
     });
   }
 }
