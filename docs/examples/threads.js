@@ -1,4 +1,5 @@
-// Threads share one port and one limit. Sharing a port takes Linux and Node 22.12 or later; elsewhere one thread serves.
+// Threads share one port and one limit. Sharing a port takes Linux or FreeBSD, and Node 22.12, 23.1 or later. Elsewhere
+// one thread serves.
 
 import { createServer } from 'node:http';
 import { isMainThread, threadId, Worker, workerData } from 'node:worker_threads';
@@ -6,7 +7,8 @@ import { attachLimiter, createLimiter } from 'tokenwell';
 import { rateLimit } from 'tokenwell/http';
 
 const [major, minor] = process.versions.node.split('.').map(Number);
-const reusePort = process.platform === 'linux' && (major > 23 || (major === 22 && minor >= 12));
+const hasOption = major > 23 || (major === 23 && minor >= 1) || (major === 22 && minor >= 12);
+const reusePort = hasOption && (process.platform === 'linux' || process.platform === 'freebsd');
 
 if (isMainThread) {
   const { handle } = createLimiter({ name: 'requests', rate: 10, per: '1m', burst: 10 });

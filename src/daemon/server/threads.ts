@@ -23,7 +23,7 @@ export interface Supervisor {
   onDeath(cause: unknown): void;
 }
 
-/** Only Linux and FreeBSD spread connections over sockets that share a port. Older Nodes ignore the option. */
+/** Older Nodes ignore `reusePort`. On macOS and Windows, newer ones fail to listen with it. */
 export function canSharePort(): boolean {
   const [major = 0, minor = 0] = process.versions.node.split('.').map(Number);
   const hasOption = major > 23 || (major === 23 && minor >= 1) || (major === 22 && minor >= 12);
