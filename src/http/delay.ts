@@ -10,7 +10,8 @@ import type { WaitOptions } from '../limiter/waiting/waiter.js';
 import type { Toll } from './subject.js';
 import { areLocal, refundOutcome, refundToll, type Taking, take } from './taking.js';
 
-export type Result = Pick<Taking, 'decision' | 'refund'>;
+export type Result = Pick<Taking, 'decision' | 'decider' | 'refund'>;
+type Answer = Omit<Result, 'refund'>;
 
 const DENIALS: readonly ErrorCode[] = [
   'TOKENWELL_TIMEOUT',
@@ -23,10 +24,21 @@ export function isWorthWaiting({ reason, retryAfterMs }: Decision, timeoutMs: nu
   return (reason === 'limit' || reason === 'blocked') && retryAfterMs <= timeoutMs;
 }
 
+function stricterAnswer(a: Answer, b: Answer): Answer {
+  return stricter(a.decision, b.decision) === a.decision ? a : b;
+}
+
 /** The admission that a wait has earned, with what is left after it. */
-async function admission(tolls: readonly Toll[]): Promise<Decision> {
+async function admission(tolls: readonly Toll[]): Promise<Answer> {
   const readings = await Promise.all(tolls.map(([subject, key]) => subject.peek(key, 0)));
-  return readings.map((each): Decision => ({ ...each, allowed: true, reason: 'ok', retryAfterMs: 0 })).reduce(stricter);
+  return readings
+    .map(
+      (each, i): Answer => ({
+        decision: { ...each, allowed: true, reason: 'ok', retryAfterMs: 0 },
+        decider: () => tolls[i]!,
+      }),
+    )
+    .reduce(stricterAnswer);
 }
 
 /** Resolves with the way to give the tokens back. */
@@ -68,13 +80,13 @@ export async function delay(
     const { decision } = refusal;
     return { ...refusal, decision: { ...decision, retryAfterMs: Math.max(retryAfterMs, decision.retryAfterMs) } };
   }
-  if (rest.length === 0) return { decision: await admission(awaited), refund: refundAwaited };
+  if (rest.length === 0) return { ...(await admission(awaited)), refund: refundAwaited };
 
   const others = await take(rest);
   if (others.decision.allowed) {
     others.count();
-    const decision = stricter(others.decision, await admission(awaited));
-    return { decision, refund: () => Promise.all([refundAwaited(), (async () => others.refund())()]) };
+    const answer = stricterAnswer(others, await admission(awaited));
+    return { ...answer, refund: () => Promise.all([refundAwaited(), (async () => others.refund())()]) };
   }
   // Tokens that cannot go back are only lost.
   await refundAwaited().catch(() => {});

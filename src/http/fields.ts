@@ -15,7 +15,7 @@ export interface FieldAccess<Res> {
   removeField(response: Res, name: string): void;
 }
 
-/** `isStacked` says that an earlier middleware may have written the same fields. */
+/** `tolls` has one for each name. `isStacked` says that an earlier middleware may have written the same fields. */
 export type FieldWriter<Res> = (response: Res, decision: Decision, tolls: readonly Toll[], isStacked: boolean) => void;
 
 /** The most that a structured field's integer holds. */
@@ -69,6 +69,25 @@ function policyOf(subject: Subject): Policy {
   return policy;
 }
 
+function hasNamesakes(tolls: readonly Toll[]): boolean {
+  for (let i = 1; i < tolls.length; i++) {
+    for (let j = 0; j < i; j++) if (tolls[i]![0].name === tolls[j]![0].name) return true;
+  }
+  return false;
+}
+
+/** A client knows a policy only by its name. So of limits that share one, it hears of that which decided, or the first. */
+export function oneForEachName(tolls: readonly Toll[], result: { decider(): Toll }): readonly Toll[] {
+  if (!hasNamesakes(tolls)) return tolls;
+  const decider = result.decider();
+  const shown: Toll[] = [];
+  for (const toll of tolls) {
+    const { name } = toll[0];
+    if (!shown.some((other) => other[0].name === name)) shown.push(name === decider[0].name ? decider : toll);
+  }
+  return shown;
+}
+
 function ietfWriter<Res>(access: FieldAccess<Res>): FieldWriter<Res> {
   const append = (response: Res, name: string, value: string, isStacked: boolean): void => {
     const earlier = isStacked ? access.getField(response, name) : undefined;
@@ -79,7 +98,7 @@ function ietfWriter<Res>(access: FieldAccess<Res>): FieldWriter<Res> {
     for (let i = 1; i < tolls.length; i++) {
       const policy = policyOf(tolls[i]![0]);
       if (tolls[i]![0].name === decision.name) start = policy.start;
-      if (!`, ${items},`.includes(`, ${policy.item},`)) items += `, ${policy.item}`;
+      items += `, ${policy.item}`;
     }
     const seconds = resetSeconds(decision);
     const state = start + whole(decision.remaining);

@@ -5,7 +5,7 @@ import { stricter } from '../limiter/entries.js';
 import { attempt, type Soon, then } from '../soon.js';
 import { Clients, type Origin } from './client.js';
 import { delay, isWorthWaiting, type Result } from './delay.js';
-import { type FieldAccess, type FieldWriter, fieldWriters, retryAfterSeconds } from './fields.js';
+import { type FieldAccess, type FieldWriter, fieldWriters, oneForEachName, retryAfterSeconds } from './fields.js';
 import { GONE } from './keys.js';
 import { checkFunction, checkOptions, type GuardOptions } from './options.js';
 import { type Toll, takeOne } from './subject.js';
@@ -108,7 +108,7 @@ export class Guard<Req, Res> {
   private settle(request: Req, response: Res, tolls: readonly Toll[], result: Result): Verdict {
     if (result.decision.allowed && this.count !== 'all')
       this.host.onAnswer(response, (status) => this.refundIfDue(request, response, status, result));
-    return this.announce(request, response, tolls, result.decision);
+    return this.announce(request, response, oneForEachName(tolls, result), result.decision);
   }
 
   private refundIfDue(request: Req, response: Res, status: number, { refund }: Result): void {

@@ -389,6 +389,32 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (_, framework) => {
       expect([await used(first, HOST), await used(second, HOST)]).toEqual([2, 4]);
     });
 
+    test.each(Object.keys(KINDS))(
+      'of a limiter and a %s with one name, the one that decided is shown',
+      async (kind) => {
+        const everyone = await KINDS[kind]({ rate: 1, per: '1m', burst: 2 }, manualClock());
+        const limits = [hourly(2), hourly(9, { name: 'other' }), { limiter: everyone, key: false }];
+        const { get } = await serve({ key: header('x-user'), limits });
+        const responses = await inTurn(3, (i) => get({ 'x-user': 'abc'[i] }));
+        expect(responses.map(({ headers }) => [headers.ratelimit, headers['ratelimit-policy']])).toEqual([
+          ['"api";r=1;t=3600', '"api";q=2;w=7200, "other";q=9;w=32400'],
+          ['"api";r=0;t=120', '"api";q=2;w=120, "other";q=9;w=32400'],
+          ['"api";r=0;t=60', '"api";q=2;w=120, "other";q=9;w=32400'],
+        ]);
+      },
+    );
+
+    test.each(Object.keys(KINDS))('after a delay, the %s that decided is shown for its name', async (kind) => {
+      const clock = manualClock();
+      const limiter = await KINDS[kind]({ rate: 1, per: '1s', burst: 1 }, clock);
+      const { get } = await serve({ limits: [hourly(9, { clock }), limiter], delay: '1h' });
+      await get();
+      const delayed = get();
+      const ticker = setInterval(() => clock.advance(100), 10);
+      const { status, headers } = await delayed.finally(() => clearInterval(ticker));
+      expect([status, headers['ratelimit-policy']]).toEqual([200, '"api";q=1;w=1']);
+    });
+
     test('stacked middleware adds to the lists, and leaves the stricter in single fields', async () => {
       const headers = ['ietf', 'x-ratelimit'];
       const { get, seen } = await serve(
