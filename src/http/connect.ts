@@ -2,10 +2,10 @@
 
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Decision } from '../limiter/decision.js';
-import { type AddressOptions, addressReader, type Origin } from './client.js';
 import { Guard, type Host } from './guard.js';
 import { chained, onAnswer, signalOf } from './node.js';
 import type { GuardOptions } from './options.js';
+import { ORIGIN } from './origin.js';
 import { PROBLEM_TYPE, problemOf, statusOf } from './problem.js';
 
 declare module 'http' {
@@ -18,37 +18,6 @@ declare module 'http' {
 export type RateLimitOptions<Req = IncomingMessage, Res = ServerResponse> = GuardOptions<[request: Req, response: Res]>;
 export type Middleware<Req = IncomingMessage, Res = ServerResponse> = (request: Req, response: Res, next: Next) => void;
 type Next = (error?: Error) => void;
-
-/** Express's request, or Fastify's. */
-interface Framed extends Pick<IncomingMessage, 'headers' | 'socket'> {
-  readonly ip?: string | undefined;
-  readonly ips?: readonly string[] | undefined;
-  readonly app?: unknown;
-}
-
-function expressTrust(request: Framed): unknown {
-  const app = request.app as { get?(setting: string): unknown } | undefined;
-  return typeof app?.get === 'function' ? app.get('trust proxy') : undefined;
-}
-
-/** No real chain of proxies is this long. */
-const STRANGERS = Array.from({ length: 32 }, (_, i) => `198.51.100.${i}`);
-const FROM_STRANGERS = {
-  raw: { headers: { 'x-forwarded-for': STRANGERS.join() }, socket: { remoteAddress: '192.0.2.1' } },
-};
-
-export const ORIGIN: Origin<Framed> = {
-  arrival: (request) => request,
-  forwardedAddress(request) {
-    // Fastify's list begins with the socket's peer, and ends there if that is not trusted.
-    return (expressTrust(request) ?? (request.ips?.length ?? 0) > 1) ? request.ip : undefined;
-  },
-  trustsAnyone(request) {
-    // Fastify does not show its setting, only what follows from it.
-    if (!('raw' in request)) return expressTrust(request) === true;
-    return Reflect.get(request, 'ips', FROM_STRANGERS)?.includes(STRANGERS[0]!) === true;
-  },
-};
 
 const HOST: Host<IncomingMessage, ServerResponse> = {
   ...ORIGIN,
@@ -90,6 +59,3 @@ export function rateLimit<Req extends IncomingMessage = IncomingMessage, Res ext
     },
   );
 }
-
-/** The default key of a request of node:http, Express or Fastify: an IPv4 address, or an IPv6 network. */
-export const clientAddress: (request: Framed, options?: AddressOptions) => string = addressReader(ORIGIN);

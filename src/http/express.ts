@@ -3,7 +3,7 @@
 import type { Request, RequestHandler, Response } from 'express';
 import { type RateLimitOptions as AnyOptions, rateLimit as anyRateLimit } from './connect.js';
 
-export { clientAddress } from './connect.js';
+export { clientAddress } from './origin.js';
 
 export type RateLimitOptions = AnyOptions<Request, Response>;
 

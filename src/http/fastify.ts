@@ -5,14 +5,14 @@ import { invalid, show } from '../errors.js';
 import type { Decision } from '../limiter/decision.js';
 import { isPending, then } from '../soon.js';
 import { ADDRESS_OPTIONS } from './client.js';
-import { ORIGIN } from './connect.js';
 import { Guard, type Host } from './guard.js';
 import { chained, onAnswer, signalOf } from './node.js';
 import { checkOptions, GUARD_OPTIONS, type GuardOptions } from './options.js';
+import { ORIGIN } from './origin.js';
 import { PROBLEM_TYPE, problemOf, statusOf } from './problem.js';
 import { Warnings } from './warning.js';
 
-export { clientAddress } from './connect.js';
+export { clientAddress } from './origin.js';
 
 const HOOKS = ['onRequest', 'preValidation', 'preHandler'] as const;
 

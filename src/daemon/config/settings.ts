@@ -10,8 +10,8 @@ import {
   type QuotaSettings,
 } from '../../fleet/options.js';
 import { Clients } from '../../http/client.js';
-import { ORIGIN } from '../../http/connect.js';
 import { parseStyles } from '../../http/fields.js';
+import { ORIGIN } from '../../http/origin.js';
 import { Warnings } from '../../http/warning.js';
 import type { Problem } from './fields.js';
 import { ACCESS, type Access, CONFIG, type Config, DEFAULT_PORT } from './schema.js';
