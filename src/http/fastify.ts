@@ -1,13 +1,13 @@
 // The adapter for Fastify.
 
 import type { FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest, RouteOptions } from 'fastify';
-import { invalid, show } from '../errors.js';
+import { show } from '../errors.js';
 import type { Decision } from '../limiter/decision.js';
 import { isPending, then } from '../soon.js';
 import { ADDRESS_OPTIONS } from './client.js';
 import { Guard, type Host } from './guard.js';
 import { chained, onAnswer, signalOf } from './node.js';
-import { checkOptions, GUARD_OPTIONS, type GuardOptions } from './options.js';
+import { checkBoolean, checkChoice, checkOptions, GUARD_OPTIONS, type GuardOptions } from './options.js';
 import { ORIGIN } from './origin.js';
 import { PROBLEM_TYPE, problemOf, statusOf } from './problem.js';
 import { Warnings } from './warning.js';
@@ -70,12 +70,6 @@ function sendProblem(_: FastifyRequest, reply: FastifyReply, decision: Decision)
   reply.header('content-type', PROBLEM_TYPE).send(Buffer.from(problemOf(decision)));
 }
 
-function parseHook(hook: unknown): (typeof HOOKS)[number] {
-  const known = HOOKS.find((name) => name === hook);
-  if (known === undefined) throw invalid('hook', `one of '${HOOKS.join("', '")}'`, hook, 'string');
-  return known;
-}
-
 /** Even with no value, as from a misspelt import: that is a mistake to report. */
 function namesLimit(options: RateLimitOptions): boolean {
   return 'limiter' in options || 'limits' in options;
@@ -87,7 +81,7 @@ class Registration {
 
   constructor(
     private readonly options: Omit<RateLimitOptions, 'hook'>,
-    readonly hook: (typeof HOOKS)[number],
+    private readonly hook: (typeof HOOKS)[number],
   ) {}
 
   /** The plugin's own check. With no limit of its own, it still finds routes whose limit was missed. */
@@ -113,16 +107,16 @@ class Registration {
     checkOptions(own, ROUTE_OPTIONS);
     const hasOwnBuckets = namesLimit(own) || own.key !== undefined;
     const { hook = hasOwnBuckets ? 'preHandler' : this.hook, replace = !hasOwnBuckets, ...options } = own;
-    if (typeof replace !== 'boolean') throw invalid('replace', 'true or false', replace);
+    checkBoolean('replace', replace);
+    checkChoice('hook', hook, HOOKS);
     const inherited = Object.entries(this.options).filter(
       ([name]) => !namesLimit(own) || SHARED_OPTIONS.includes(name),
     );
     const check = this.checkFor({ ...Object.fromEntries(inherited), ...options });
-    const stage = parseHook(hook);
     // In the plugin's own place it comes before the route's hooks, and so covers requests that fail to authenticate.
-    const takesPlace = replace && !hasOwnBuckets && stage === this.hook;
+    const takesPlace = replace && !hasOwnBuckets && hook === this.hook;
     // Copies, since the route's twin for HEAD starts from the same array and config.
-    if (!takesPlace) Object.assign(route, { [stage]: [route[stage] ?? [], check].flat() });
+    if (!takesPlace) Object.assign(route, { [hook]: [route[hook] ?? [], check].flat() });
     const placed = { ...(replace && { replaces: this }), ...(takesPlace && { instead: check }) };
     Object.assign(route, { config: { ...route.config, [PLACED]: placed } });
   }
@@ -159,8 +153,9 @@ async function register(app: FastifyInstance & Marked, given: RateLimitOptions):
   if (given === undefined) throw new TypeError('rateLimit is a plugin: `await app.register(rateLimit, { limiter })`');
   checkOptions(given, ['hook']);
   const { hook = 'onRequest', ...options } = given;
-  const registration = new Registration(options, parseHook(hook));
-  app.addHook(registration.hook as 'onRequest', registration.ownCheck());
+  checkChoice('hook', hook, HOOKS);
+  const registration = new Registration(options, hook);
+  app.addHook(hook as 'onRequest', registration.ownCheck());
   if (!app.hasRequestDecorator('rateLimit')) app.decorateRequest('rateLimit', undefined);
   // A limit on trial must not take routes over from one in force.
   if (!options.shadow || app[NEAREST] === undefined) app[NEAREST] = registration;

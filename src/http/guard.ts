@@ -1,5 +1,4 @@
 import { durationMs } from '../clock/duration.js';
-import { invalid } from '../errors.js';
 import type { Decision } from '../limiter/decision.js';
 import { stricter } from '../limiter/entries.js';
 import { attempt, type Soon, then } from '../soon.js';
@@ -7,7 +6,7 @@ import { Clients, type Origin } from './client.js';
 import { delay, isWorthWaiting, type Result } from './delay.js';
 import { type FieldAccess, type FieldWriter, fieldWriters, oneForEachName, retryAfterSeconds } from './fields.js';
 import { GONE } from './keys.js';
-import { checkFunction, checkOptions, type GuardOptions } from './options.js';
+import { checkBoolean, checkChoice, checkFunction, checkOptions, type GuardOptions } from './options.js';
 import { type Toll, takeOne } from './subject.js';
 import { type Taking, take } from './taking.js';
 import { type Reader, tollsReader } from './tolls.js';
@@ -51,8 +50,8 @@ export class Guard<Req, Res> {
   ) {
     checkOptions(options);
     const { count = 'all', isFailure, delay = 0, shadow = false, headers = 'ietf' } = options;
-    if (!COUNTS.includes(count)) throw invalid('count', `one of '${COUNTS.join("', '")}'`, count, 'string');
-    if (typeof shadow !== 'boolean') throw invalid('shadow', 'true or false', shadow);
+    checkChoice('count', count, COUNTS);
+    checkBoolean('shadow', shadow);
     checkFunction('refuse', options.refuse);
     checkFunction('isFailure', isFailure);
     if (isFailure !== undefined && options.count === undefined)

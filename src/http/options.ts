@@ -61,3 +61,11 @@ export function checkOptions(options: unknown, more: readonly string[] = []): vo
 export function checkFunction(argument: string, value: unknown, expected = 'a function'): void {
   if (value !== undefined && typeof value !== 'function') throw invalid(argument, expected, value);
 }
+
+export function checkBoolean(argument: string, value: unknown): void {
+  if (typeof value !== 'boolean') throw invalid(argument, 'true or false', value);
+}
+
+export function checkChoice(argument: string, value: unknown, choices: readonly unknown[]): void {
+  if (!choices.includes(value)) throw invalid(argument, `one of '${choices.join("', '")}'`, value, 'string');
+}
