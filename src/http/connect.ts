@@ -1,9 +1,9 @@
-// The adapter for node:http, Connect and Express.
+// The adapter for node:http, node:http2, Connect and Express.
 
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Decision } from '../limiter/decision.js';
 import { Guard, type Host } from './guard.js';
-import { chained, onAnswer, signalOf } from './node.js';
+import { chained, type NodeRequest, type NodeResponse, onAnswer, signalOf } from './node.js';
 import type { GuardOptions } from './options.js';
 import { ORIGIN } from './origin.js';
 import { PROBLEM_TYPE, problemOf, statusOf } from './problem.js';
@@ -15,11 +15,18 @@ declare module 'http' {
   }
 }
 
+declare module 'http2' {
+  interface Http2ServerRequest {
+    /** The strictest decision on this request so far. Undefined if every limit skipped it. */
+    rateLimit?: Decision | undefined;
+  }
+}
+
 export type RateLimitOptions<Req = IncomingMessage, Res = ServerResponse> = GuardOptions<[request: Req, response: Res]>;
 export type Middleware<Req = IncomingMessage, Res = ServerResponse> = (request: Req, response: Res, next: Next) => void;
 type Next = (error?: Error) => void;
 
-const HOST: Host<IncomingMessage, ServerResponse> = {
+const HOST: Host<NodeRequest, NodeResponse> = {
   ...ORIGIN,
   getField: (response, name) => response.getHeader(name),
   setField: (response, name, value) => response.setHeader(name, value),
@@ -33,13 +40,13 @@ const HOST: Host<IncomingMessage, ServerResponse> = {
   onAnswer,
 };
 
-function sendProblem(_: IncomingMessage, response: ServerResponse, decision: Decision): void {
+function sendProblem(_: NodeRequest, response: NodeResponse, decision: Decision): void {
   response.setHeader('content-type', PROBLEM_TYPE);
   response.end(problemOf(decision));
 }
 
 /** Middleware that calls `next` for a request within its limits, and answers any other itself. */
-export function rateLimit<Req extends IncomingMessage = IncomingMessage, Res extends ServerResponse = ServerResponse>(
+export function rateLimit<Req extends NodeRequest = IncomingMessage, Res extends NodeResponse = ServerResponse>(
   options: RateLimitOptions<Req, Res>,
 ): Middleware<Req, Res> {
   const guard = new Guard<Req, Res>(options, HOST);

@@ -1,18 +1,23 @@
 // What all frameworks on Node's own request and response have in common.
 
-import type { ServerResponse } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Http2ServerRequest, Http2ServerResponse } from 'node:http2';
 import type { Decision } from '../limiter/decision.js';
 import { attempt, type Soon, then } from '../soon.js';
 import type { Guard, Verdict } from './guard.js';
 
-export function signalOf(response: ServerResponse): AbortSignal {
-  if (response.destroyed) return AbortSignal.abort();
+export type NodeRequest = IncomingMessage | Http2ServerRequest;
+export type NodeResponse = ServerResponse | Http2ServerResponse;
+
+export function signalOf(response: NodeResponse): AbortSignal {
+  // Whatever its type says, an HTTP/2 response has no `destroyed` of its own.
+  if (response.destroyed ?? (response as Http2ServerResponse).stream?.destroyed) return AbortSignal.abort();
   const controller = new AbortController();
   response.once('close', () => controller.abort());
   return controller.signal;
 }
 
-export function onAnswer(response: ServerResponse, listener: (status: number) => void): void {
+export function onAnswer(response: NodeResponse, listener: (status: number) => void): void {
   response.once('close', () => response.headersSent && listener(response.statusCode));
 }
 

@@ -1,11 +1,12 @@
 // What is particular to each adapter.
 
-import { EventEmitter } from 'node:events';
+import { EventEmitter, once } from 'node:events';
+import { connect, createServer } from 'node:http2';
 import { promiseHooks } from 'node:v8';
 import express from 'express';
 import Fastify from 'fastify';
 import { Hono } from 'hono';
-import { createLimiter } from 'tokenwell';
+import { createLimiter, manualClock } from 'tokenwell';
 import { rateLimit as forFastify } from 'tokenwell/fastify';
 import { rateLimit as forHono, clientAddress as honoAddress } from 'tokenwell/hono';
 import { rateLimit } from 'tokenwell/http';
@@ -94,6 +95,45 @@ describe('node:http', () => {
     const port = await listen(app);
     expect(statusesOf(await inTurn(2, () => send(port)))).toEqual([504, 504]);
     expect([errors, limiter.stats().denied]).toEqual([[], 1]);
+  });
+});
+
+describe('node:http2', () => {
+  /** Returns a function that sends a request. */
+  async function serve(listener) {
+    const server = createServer(listener).listen(0, HOST);
+    await once(server, 'listening');
+    const session = connect(`http://${HOST}:${server.address().port}`);
+    onTestFinished(() => {
+      session.destroy();
+      server.close();
+    });
+    return (path = '/') => session.request({ ':path': path }).resume();
+  }
+
+  test('failures are counted by address, and then refused', async () => {
+    const limiter = fixed(1);
+    const limit = rateLimit({ limiter, count: 'failures' });
+    const ask = await serve((request, response) =>
+      limit(request, response, () => response.writeHead(Number(request.url.slice(1))).end()),
+    );
+    const answer = async (path) => (await once(ask(path), 'response'))[0];
+    expect(await answer('/200')).toMatchObject({ ':status': 200, ratelimit: '"default";r=0' });
+    await expect.poll(() => limiter.peek(HOST).remaining).toBe(1);
+    expect([await answer('/401'), await answer('/200')]).toMatchObject([{ ':status': 401 }, { ':status': 429 }]);
+  });
+
+  test('a request that was cancelled before its delay books no tokens', async () => {
+    const limiter = createLimiter({ rate: 1, burst: 1, initial: 0, clock: manualClock() });
+    const limit = rateLimit({ limiter, key: false, delay: '1h' });
+    const events = new EventEmitter();
+    const ask = await serve((...pair) => events.emit('request', ...pair));
+    const stream = ask();
+    const [request, response] = await once(events, 'request');
+    stream.destroy();
+    await once(response, 'close');
+    limit(request, response, () => {});
+    expect(limiter.peek().retryAfterMs).toBe(1000);
   });
 });
 

@@ -154,6 +154,9 @@ test("the middleware's types follow each framework", async () => {
     registerMetrics(new Registry(), [limiter]);
     const limit = rateLimit({ limiter, key: (request) => request.headers['x-api-key'] });
     createServer((request, response) => limit(request, response, () => seen.push(request.rateLimit)));
+    import http2, { type Http2ServerRequest, type Http2ServerResponse } from 'node:http2';
+    const forStreams = rateLimit<Http2ServerRequest, Http2ServerResponse>({ limiter, key: (request) => request.authority + clientAddress(request) });
+    http2.createServer((request, response) => forStreams(request, response, () => seen.push(request.rateLimit)));
     express()
       .use(limit)
       .use(rateLimit({ limiter, key: (request: Request) => request.get('x-api-key') ?? clientAddress(request) }))
