@@ -3,7 +3,7 @@
 import { published } from '../fleet/published.js';
 import { DEFAULT_IPV6_PREFIX, grouper, parseAddress } from '../http/address.js';
 import { jsonSchema } from './config/schema.js';
-import { readSettings } from './config/settings.js';
+import { checkFile } from './config/settings.js';
 import { DEFAULT_FILE, type Flags, Sources } from './config/sources.js';
 import { printable } from './escapes.js';
 import { Failure } from './failure.js';
@@ -29,7 +29,7 @@ export async function daemon(flags: Flags): Promise<number> {
 
 export async function check(file: string | undefined, flags: Flags): Promise<number> {
   const config = file ?? Sources.pathOf(flags) ?? DEFAULT_FILE;
-  const settings = await readSettings({ config });
+  const settings = await checkFile(config);
   const limits = settings.limits.map(({ name, algorithm, limit }) => ({ name, ...published(algorithm, limit) }));
   const redis = settings.fleet !== undefined;
   const verdict = `${printable(config)} is valid. ${redis ? 'Redis shares these limits.' : 'With no Redis, the daemon limits on its own.'}`;

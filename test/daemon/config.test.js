@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { readSettings } from '../../dist/src/daemon/config/settings.js';
-import { command, DEPLOY, newFile, newFolder } from './support.js';
+import { command, DEPLOY, newFile, newFolder, TOKEN } from './support.js';
 
 beforeEach(() => {
   for (const name of ['REDIS_URL', 'TOKENWELL_REDIS_URL', 'TOKENWELL_ADMIN_TOKEN']) vi.stubEnv(name, undefined);
@@ -147,6 +147,19 @@ test('check lists the limits, and its exit code tells whether the file is good',
   expect((await command(['check', '--config', join(DEPLOY, 'tokenwell.yaml')])).stdout).toMatch(/login .* 5 per 15m/);
   const missing = await command(['check', join(newFolder(), 'none.yaml'), '--json']);
   expect([missing.code, JSON.parse(missing.stdout).error]).toEqual([1, expect.stringContaining('cannot read')]);
+});
+
+test.each([
+  ['redis: { host: a, prot: 1 }', ':6: a field of redis is unknown'],
+  ['redis: http://a', ':6: redis must be'],
+  ['adminToken: short', ':6: adminToken must be 16'],
+  ['redis: redis://file', undefined],
+  ['redis: ${TOKENWELL_TEST_UNSET}', undefined],
+])('check judges %j even while a variable beats it', async (line, message) => {
+  const env = { TOKENWELL_REDIS_URL: 'redis://own', TOKENWELL_ADMIN_TOKEN: TOKEN };
+  expect(await command(['check', newFile(CLEAN + line)], { env })).toMatchObject(
+    message === undefined ? { code: 0, stderr: '' } : { code: 1, stderr: expect.stringContaining(message) },
+  );
 });
 
 test('the schema in the docs is the one that the command prints', async () => {

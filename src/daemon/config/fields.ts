@@ -56,6 +56,8 @@ export interface Problem {
   readonly path: readonly PropertyKey[];
   /** Whether the last step is a name that the schema does not have. */
   readonly isUnknown?: boolean;
+  /** Whether the fault is a variable with no value, and not in the file. */
+  readonly isUnset?: boolean;
   /** It reads on from the field's name. */
   readonly message: string;
 }

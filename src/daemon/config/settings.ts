@@ -89,8 +89,7 @@ export async function readAdminToken({ config }: Flags): Promise<string | undefi
   return (await Sources.read({ config })).parse(ACCESS.pick({ adminToken: true })).adminToken;
 }
 
-export async function readSettings(flags: Flags): Promise<Settings> {
-  const sources = await Sources.read(flags);
+function settingsOf(sources: Sources): Settings {
   const config = sources.parse(CONFIG);
   const { socketMode, threads, drainDelay, logLevel, forwardAuth } = config;
   const checks = new Checks();
@@ -104,4 +103,17 @@ export async function readSettings(flags: Flags): Promise<Settings> {
   const { file: read } = sources;
   const file = read && { path: resolve(read.path), modifiedMs: read.modifiedMs, isRegular: read.isRegular };
   return { ...access, socketMode, threads, drainDelay, logLevel, forwardAuth, limits, file };
+}
+
+export async function readSettings(flags: Flags): Promise<Settings> {
+  return settingsOf(await Sources.read(flags));
+}
+
+/** It also rejects for a fault in a field that a variable beats, which would show only where that is not set. */
+export async function checkFile(config: string): Promise<Settings> {
+  const sources = await Sources.read({ config });
+  const settings = settingsOf(sources);
+  sources.preferFile();
+  settingsOf(sources);
+  return settings;
 }

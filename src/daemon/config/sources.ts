@@ -31,7 +31,7 @@ function expand(value: unknown, path: readonly PropertyKey[], problems: Problem[
     return value.replace(REFERENCE, (all, escaped: string, name: string, fallback: string | undefined) => {
       const found = escaped ? all.slice(1) : process.env[name] || fallback;
       if (found === undefined)
-        problems.push({ path, message: `needs the variable ${name}, which is empty or not set` });
+        problems.push({ path, isUnset: true, message: `needs the variable ${name}, which is empty or not set` });
       return found ?? '';
     });
   }
@@ -79,6 +79,15 @@ export class Sources {
   static async read(flags: Flags): Promise<Sources> {
     const path = Sources.pathOf(flags);
     return new Sources(flags, path === undefined ? undefined : await readConfigFile(path));
+  }
+
+  /** From now on the file beats all else, but for its fields that need a variable which is not set. */
+  preferFile(): void {
+    for (const [field, value] of Object.entries(this.file?.tree ?? {})) {
+      const problems: Problem[] = [];
+      expand(value, [field], problems);
+      if (!problems.some(({ isUnset }) => isUnset)) this.above.delete(field);
+    }
   }
 
   /** Only what the schema has a field for is expanded, so a variable that nothing uses need not be set. */
