@@ -125,8 +125,10 @@ export async function run(argv: readonly string[]): Promise<number> {
     await program.parseAsync(argv);
     return code;
   } catch (error) {
-    if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : MISUSED;
-    if (argv.includes('--json')) console.log(JSON.stringify({ error: messageOf(error) }));
+    if (error instanceof CommanderError && error.exitCode === 0) return 0;
+    if (argv.includes('--json')) console.log(JSON.stringify({ error: messageOf(error).replace(/^error: /, '') }));
+    // Commander has printed its own message.
+    if (error instanceof CommanderError) return MISUSED;
     console.error(messageOf(error).split('\n').map(printable).join('\n'));
     return error instanceof Failure && error.status === 400 ? MISUSED : FAILED;
   }

@@ -164,3 +164,11 @@ test('with nothing to reach it fails, and a wrong command line is told apart', a
   expect(prefixed).toMatchObject({ code: 2, stderr: expect.stringContaining('--prefix needs --redis') });
   expect(await command(['--help'])).toMatchObject({ code: 0, stdout: expect.stringContaining('Exit codes') });
 });
+
+test.each([
+  [['block', 'k'], "required option '--for <duration>' not specified"],
+  [['status', '--rediss=redis://:hunter2@host'], "unknown option '--rediss=redis://***@host'"],
+])('with --json, the wrong command line %j is answered in JSON', async (args, message) => {
+  const { code, stdout, stderr } = await command([...args, '--json']);
+  expect([code, JSON.parse(stdout).error.split('\n')[0], stderr.split(message).length]).toEqual([2, message, 2]);
+});
