@@ -11,7 +11,7 @@ export interface FleetSource {
 
 /** The name as Prometheus receives it, in UTF-8, where all lone surrogates are alike. */
 function labelOf({ name }: Source): string {
-  return Buffer.from(name).toString();
+  return name.toWellFormed();
 }
 
 /** The limits that one registry shows, and their fleets. */

@@ -16,35 +16,29 @@ import { RollCall } from '../limiter/waiting/roll-call.js';
 import { Census } from '../table/census.js';
 import { unlessHeapFull } from '../table/heap.js';
 
-export interface Source {
-  /** The same for all views and attachments of one limit. */
-  readonly id: string;
-  readonly name: string;
-  readonly algorithm: Algorithm;
-  readonly counters: Counters;
-  readonly rollCall: RollCall;
-  /** A quota's. */
-  readonly node?: NodeHandle;
-  limit(): Limit;
+export abstract class Source {
+  constructor(
+    /** The same for all views and attachments of one limit. */
+    readonly id: string,
+    readonly name: string,
+    readonly algorithm: Algorithm,
+    readonly counters: Counters,
+    readonly rollCall: RollCall,
+    /** A quota's. */
+    readonly node?: NodeHandle,
+  ) {}
+
+  abstract limit(): Limit;
   /** Of the common bucket. */
-  remaining(): number;
+  abstract remaining(): number;
 }
 
-export class LimiterSource implements Source {
-  readonly id: string;
-  readonly name: string;
-  readonly algorithm: Algorithm;
-  readonly counters: Counters;
-  readonly rollCall: RollCall;
+export class LimiterSource extends Source {
   readonly maxKeys: number;
   private readonly gate: Gate;
 
   constructor(private readonly core: Core) {
-    this.id = core.id;
-    this.name = core.handle.name;
-    this.algorithm = core.algorithm;
-    this.counters = core.counters;
-    this.rollCall = core.rollCall;
+    super(core.id, core.handle.name, core.algorithm, core.counters, core.rollCall);
     this.maxKeys = core.maxKeys;
     this.gate = new Gate(core, undefined);
   }
@@ -66,25 +60,14 @@ export class LimiterSource implements Source {
   }
 }
 
-export class QuotaSource implements Source {
-  readonly id: string;
-  readonly name: string;
-  readonly algorithm: Algorithm;
-  readonly counters: Counters;
-  readonly rollCall: RollCall;
-  readonly node: NodeHandle;
+export class QuotaSource extends Source {
   readonly inventory: Inventory;
   private readonly policy: SharedPolicy;
   private readonly sighting: Sighting;
 
   constructor(handle: QuotaHandle) {
     const { name, algorithm, memory, node } = handle;
-    this.id = node.id + name;
-    this.name = name;
-    this.algorithm = algorithm;
-    this.counters = new Counters(memory);
-    this.rollCall = new RollCall(memory);
-    this.node = node;
+    super(node.id + name, name, algorithm, new Counters(memory), new RollCall(memory), node);
     this.inventory = new Inventory(handle);
     this.policy = new SharedPolicy(memory, algorithm);
     this.sighting = new Sighting(handle);
