@@ -1,7 +1,7 @@
 import { isWindow, MAX_TOKENS_PER_SECOND } from '../algorithms/limit.js';
 import { type Duration, durationMs } from '../clock/duration.js';
 import { invalid } from '../errors.js';
-import { checkNames } from '../limiter/arguments.js';
+import { checkNames, checkWhole } from '../limiter/arguments.js';
 import { largestLimit } from '../limiter/limits.js';
 import type { ErrorRuleSettings } from './error-rule.js';
 import type { Bounds } from './law.js';
@@ -82,8 +82,8 @@ function parseCommon(options: ControllerOptions, target: Target, defaultInterval
   checkNumber('max', max, `a finite rate of at least min (${min})`, max >= min);
   if (isWindow(target.algorithm)) {
     const most = largestLimit(target.algorithm);
-    for (const [name, limit] of Object.entries({ min, max }))
-      checkNumber(name, limit, `a whole number up to ${most} for a window`, Number.isInteger(limit) && limit <= most);
+    checkWhole('min', min, 1, most, ' for a window');
+    checkWhole('max', max, 1, most, ' for a window');
   } else checkNumber('max', max, 'at most 10^12 per second', max / target.perMs <= MAX_TOKENS_PER_SECOND / 1000);
   checkNumber('minSamples', minSamples, 'a whole number, 1 or more', Number.isInteger(minSamples) && minSamples > 0);
   if (raise !== 'on-demand' && raise !== 'always') throw invalid('raise', "'on-demand' or 'always'", raise, 'string');

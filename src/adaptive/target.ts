@@ -1,13 +1,10 @@
 import { type Algorithm, isWindow, type Limit } from '../algorithms/limit.js';
 import { type ClockHandle, isClock } from '../clock/reader.js';
 import { invalid } from '../errors.js';
+import type { Stats } from '../limiter/counters.js';
 import type { LimitUpdate } from '../limiter/limits.js';
 
-export interface Decisions {
-  readonly allowed: number;
-  readonly denied: number;
-  readonly delayed: number;
-}
+export type Decisions = Pick<Stats, 'allowed' | 'denied' | 'delayed'>;
 
 interface SteerableLimiter {
   readonly algorithm: Algorithm;
@@ -61,10 +58,10 @@ export class Target {
     const { steered } = this;
     const { perMs, burst } = this.limit();
     const rate = wanted * (perMs / this.perMs);
-    const whole = { limit: Math.max(1, Math.round(rate)) };
-    if (!isQuota(steered)) return steered.update(isWindow(this.algorithm) ? whole : { rate });
+    const whole = isWindow(this.algorithm) ? { limit: Math.max(1, Math.round(rate)) } : undefined;
+    if (!isQuota(steered)) return steered.update(whole ?? { rate });
     // What an override leaves out would go back to the code's declaration.
-    return steered.override({ ...(isWindow(this.algorithm) ? whole : { rate, burst }), per: perMs });
+    return steered.override({ ...(whole ?? { rate, burst }), per: perMs });
   }
 
   decisions(): Decisions {
