@@ -407,12 +407,13 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (_, framework) => {
     test.each(Object.keys(KINDS))('after a delay, the %s that decided is shown for its name', async (kind) => {
       const clock = manualClock();
       const limiter = await KINDS[kind]({ rate: 1, per: '1s', burst: 1 }, clock);
-      const { get } = await serve({ limits: [hourly(9, { clock }), limiter], delay: '1h' });
-      await get();
-      const delayed = get();
-      const ticker = setInterval(() => clock.advance(100), 10);
-      const { status, headers } = await delayed.finally(() => clearInterval(ticker));
-      expect([status, headers['ratelimit-policy']]).toEqual([200, '"api";q=1;w=1']);
+      const { get } = await serve({ limits: [hourly(9, { clock }), limiter], delay: 1500 });
+      const all = together(3, () => get());
+      await until(() => limiter.stats().denied === 1);
+      clock.advance(1000);
+      expect((await all).map(({ status, headers }) => `${status} ${headers['ratelimit-policy']}`).sort()).toEqual(
+        [200, 200, 429].map((status) => `${status} "api";q=1;w=1`),
+      );
     });
 
     test('stacked middleware adds to the lists, and leaves the stricter in single fields', async () => {
