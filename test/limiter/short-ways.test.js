@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { ALGORITHMS, limitOf, optionsOf } from '../support/algorithms.js';
-import { onManualClock } from '../support/limiters.js';
+import { createLimiter, manualClock } from '../../src/index.js';
 
 const key = fc.constantFrom('a', 'b', undefined);
 const tokens = fc.constantFrom(0, 1, 1, 1, 1, 2, 3, 7);
@@ -16,7 +16,8 @@ const step = fc.oneof(
 );
 
 function twin(algorithm) {
-  const { clock, limiter } = onManualClock(optionsOf(algorithm, 5, 1000));
+  const clock = manualClock();
+  const limiter = createLimiter({ ...optionsOf(algorithm, 5, 1000), clock });
   const plans = [limitOf(algorithm, 6, 1000), limitOf(algorithm, 3, 500)];
   return { clock, limiter, callers: [limiter, ...plans.map((plan) => limiter.withLimit(plan))] };
 }
