@@ -1,3 +1,4 @@
+import { readFile } from 'node:fs/promises';
 import { Redis } from 'ioredis';
 import { connect } from 'tokenwell/fleet';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -131,6 +132,18 @@ describe('Cluster', () => {
         await shard.call('script', 'flush');
       }
     }
+  });
+
+  test('a user needs the rights that the manual lists, and one who cannot ask for the slots is told so', async () => {
+    const { startupNodes, primaries } = await forTest(startCluster());
+    const manual = await readFile(new URL('../../docs/redis.md', import.meta.url), 'utf8');
+    const rights = /`(\+eval .*?)`/s.exec(manual)[1].split(/\s+/);
+    const grant = (...rules) => Promise.all(primaries.map((shard) => shard.call('acl', 'setuser', 'app', ...rules)));
+    const redis = { startupNodes, redisOptions: { username: 'app', password: 'secret' } };
+    await grant('on', '>secret', '~tokenwell:*', ...rights);
+    await expect(connect({ redis })).rejects.toMatchObject({ ...REFUSED, message: expect.stringMatching(/NOPERM/) });
+    await grant('+cluster|slots');
+    expect(passed(await rush(await declare({ redis }), 3, 'k'))).toBe(2);
   });
 
   test('a URL of one of its nodes rejects', async () => {

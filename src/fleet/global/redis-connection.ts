@@ -32,6 +32,8 @@ const FIXED: RedisOptions = {
 const FIXED_FOR_CLUSTER: ClusterOptions = {
   lazyConnect: true,
   clusterRetryStrategy: () => null,
+  // It would hide why it failed, such as a missing right. The first heartbeat tells whether the Cluster is up.
+  enableReadyCheck: false,
   retryDelayOnFailover: 0,
   retryDelayOnClusterDown: 0,
   enableAutoPipelining: false,
