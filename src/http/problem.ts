@@ -17,6 +17,7 @@ export function statusOf({ reason }: Decision): 429 | 503 {
 
 function detailOf({ reason }: Decision, retryAfter: number | undefined): string {
   if (reason === 'outage') return 'The rate limit cannot be checked at present.';
+  if (reason === 'capacity') return 'The rate limit has no room for this request at present.';
   if (reason === 'cost') return 'The rate limit never allows a request of this cost.';
   return retryAfter === undefined ? 'The rate limit is used up, and does not refill.' : 'The rate limit is used up.';
 }

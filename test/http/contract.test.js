@@ -108,6 +108,16 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (_, framework) => {
       expect(JSON.stringify(headers) + body).not.toMatch(/NaN|Infinity|null|undefined/);
     });
 
+    test('a new client with no room in the table is not told that it has used up its limit', async () => {
+      const limiter = createLimiter({ rate: 1, per: '1h', burst: 1, maxKeys: 1, whenFull: 'refuse' });
+      for (let i = 0; i < 1000; i++) limiter.allow(`k${i}`);
+      const { status, body } = await (await serve({ limiter })).get();
+      expect([status, JSON.parse(body).detail]).toEqual([
+        429,
+        'The rate limit has no room for this request at present.',
+      ]);
+    });
+
     test('times too long for a structured field are capped', async () => {
       const { get } = await serve({ limiter: createLimiter({ rate: 1, per: '1y', burst: 1e10 }), cost: 1e10 });
       const { headers } = await get();
