@@ -2,7 +2,7 @@
 
 import { available, isImpossible, isWindow } from '../algorithms/limit.js';
 import { headroomOf, holds, type Terms, type Usage, usUntil } from '../algorithms/usage.js';
-import { type Decision, decision } from '../limiter/decision.js';
+import { type Decision, decision, refusalReason } from '../limiter/decision.js';
 import type { Reading } from './global/protocol.js';
 import { tallyOf } from './global/window-rules.js';
 import { type Answer, Outcome } from './messages.js';
@@ -44,10 +44,9 @@ export function decide(name: string, terms: Terms, known: Known, cost: number, t
   }
   const isBlocked = known.blockedUs > 0;
   const remaining = isBlocked ? 0 : available(isLeaky, burst, known.used);
-  const resetMs = msUntil(known, 0, terms);
-  if (isImpossible(burst, cost)) return decision(name, 'cost', burst, remaining, Number.POSITIVE_INFINITY, resetMs);
-  const retryAfterMs = msUntil(known, headroomOf(terms, cost), terms);
-  return decision(name, isBlocked ? 'blocked' : 'limit', burst, remaining, retryAfterMs, resetMs);
+  const reason = refusalReason(burst, cost, isBlocked);
+  const retryAfterMs = reason === 'cost' ? Number.POSITIVE_INFINITY : msUntil(known, headroomOf(terms, cost), terms);
+  return decision(name, reason, burst, remaining, retryAfterMs, msUntil(known, 0, terms));
 }
 
 /** For an answer that does not come from the global bucket. `burst` is the quota's, of which a share is a part. */

@@ -1,3 +1,5 @@
+import { isImpossible } from '../algorithms/limit.js';
+
 export interface Decision {
   allowed: boolean;
   /** Of the limit that decided. */
@@ -13,6 +15,12 @@ export interface Decision {
   resetMs: number;
   /** Whether a quota decided without its global bucket. */
   degraded: boolean;
+}
+
+/** Why a key's own state refuses a cost. */
+export function refusalReason(limit: number, cost: number, isBlocked: boolean): 'cost' | 'blocked' | 'limit' {
+  if (isImpossible(limit, cost)) return 'cost';
+  return isBlocked ? 'blocked' : 'limit';
 }
 
 export function decision(

@@ -7,7 +7,7 @@ import { Slot } from '../table/lookup.js';
 import type { Key } from './arguments.js';
 import type { Core } from './core.js';
 import { type Booking, type Cursor, type Mark, type Request, Under } from './cursor.js';
-import { type Decision, decision } from './decision.js';
+import { type Decision, decision, refusalReason } from './decision.js';
 import { Refusal } from './keys.js';
 import { Denial } from './waiting/denial.js';
 
@@ -163,9 +163,8 @@ export class Gate {
 
   private refusal(cost: number): Decision {
     const { cursor } = this;
-    const isNever = isImpossible(cursor.limit, cost);
-    const reason = isNever ? 'cost' : cursor.blocked ? 'blocked' : 'limit';
-    const retryAfterMs = isNever ? Number.POSITIVE_INFINITY : cursor.retryMs(cost);
+    const reason = refusalReason(cursor.limit, cost, cursor.blocked);
+    const retryAfterMs = reason === 'cost' ? Number.POSITIVE_INFINITY : cursor.retryMs(cost);
     return this.decision(reason, cursor.available(), retryAfterMs, cursor.resetMs(0));
   }
 
