@@ -65,6 +65,13 @@ const onTwo = (use) => (limit) => {
   ]);
 };
 
+const reporting = (isAttached) => async (limit) => {
+  const { attachReporter, createLatencyController } = await import('tokenwell/adaptive');
+  const controller = createLatencyController(limiterFor(limit), { latency: '50ms', min: 1, max: 5000 });
+  const reporter = isAttached ? attachReporter(controller.handle) : controller;
+  return { call: () => reporter.report(true, 20) !== false };
+};
+
 const flexible =
   (use) =>
   async ({ perMs, burst }) => {
@@ -103,6 +110,8 @@ export const CONTENDERS = {
   update: verb((limiter) => limiter.update({ rate: 1 + Math.random() })),
   stats: verb((limiter) => limiter.stats().denied === 0),
   attachLimiter: verb((limiter) => attachLimiter(limiter.handle).name === limiter.name),
+  report: reporting(false),
+  'report, on a reporter': reporting(true),
   'allow, blocked': verb((limiter, key) => limiter.allow(key) && limiter.block(key, 3_600_000)),
   reserve: verb((limiter, key) => limiter.reserve(key).delayMs === 0),
   'withLimit, then allow': verb((limiter, key) => limiter.withLimit({ rate: 2, burst: 1e6 }).allow(key)),

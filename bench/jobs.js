@@ -26,6 +26,15 @@ const ONCE = { rate: 1, per: '1y', burst: 1 };
 const ONCE_A_WINDOW = { limit: 1, per: '100y' };
 const REFUSING = Object.fromEntries(ALGORITHMS.map((name) => [name, name.endsWith('bucket') ? ONCE : ONCE_A_WINDOW]));
 
+const fullLogs = (verb) => ({
+  limit: { verb, peer: { ...SHUT, burst: 500 }, 'sliding-log': { limit: 500, per: '1h' } },
+  keys: 1000,
+  prefill: 700_000,
+  admits: 500,
+  refuses: true,
+  contenders: ['sliding-log', 'hitlimit'],
+});
+
 export const WAITING_PEERS = ['removeTokens', 'p-throttle'];
 export const PEERS = ['hitlimit', 'limiter', 'express-rate-limit', 'RateLimiterMemory'];
 export const CLUSTERS = [1, 16, 64, 256].map((inFlight) => `RateLimiterCluster, ${inFlight} in flight`);
@@ -135,6 +144,9 @@ export const JOBS = {
   },
   'algorithms, refusals, 10,000 keys': { limit: REFUSING, keys: 1e4, refuses: true, contenders: ALGORITHMS },
   'algorithms, take, 10,000 keys': { limit: { ...ADMITTING, verb: 'take' }, keys: 1e4, contenders: ALGORITHMS },
+  'refusals by full logs of 500 entries, allow': fullLogs('allow'),
+  'refusals by full logs of 500 entries, take': fullLogs('take'),
+  'an adaptive controller': { limit: LIVE, contenders: ['report', 'report, on a reporter'] },
   'waiting, tokens at hand': {
     limit: OPEN,
     contenders: [

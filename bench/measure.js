@@ -104,10 +104,10 @@ export class Driver {
     return Math.floor(percentiles(samples.filter((bytes) => bytes >= 0)).p50 / BATCH);
   }
 
-  /** All calls are admitted or, if the job refuses, only each key's first. The first key must still be live. */
+  /** All calls are admitted or, if the job refuses, only each key's first `admits`. The first key must still be live. */
   verify() {
     const { job, contender } = this;
-    assert.equal(this.admitted, job.refuses ? (job.keys ?? 0) : this.calls, 'calls admitted');
+    assert.equal(this.admitted, job.refuses ? (job.keys ?? 0) * (job.admits ?? 1) : this.calls, 'calls admitted');
     if (contender.limiter && (job.keys || job.flood) && !job.evicts) {
       assert.ok(contender.limiter.peek(keyOf(job, 0), 0).resetMs > 0, 'the first key is live');
     }
@@ -118,7 +118,7 @@ export class Driver {
 export async function measure(contender, job, meet = () => {}) {
   const driver = new Driver(contender, job);
   if (job.refuses && !job.keys) contender.call(undefined);
-  await driver.runUntimed(job.keys ?? job.prefill ?? 0);
+  await driver.runUntimed(job.prefill ?? job.keys ?? 0);
   meet();
   const meanNs = await driver.meanNs();
   meet();

@@ -6,7 +6,7 @@ import { promisify } from 'node:util';
 import { HOST, isListening } from '../test/support/http.js';
 import { freePort, until } from '../test/support/servers.js';
 
-const TURNS = 7;
+const TURNS = 15;
 
 export async function startServer(argsFor, options) {
   const port = await freePort();

@@ -19,6 +19,8 @@ const jobs = {
     ...HEADLINE,
     // The reconciler's code runs ten times a second, and takes that long to be compiled.
     warmUpMs: 8000,
+    // Its p99 rests on a few pauses in each second.
+    measureMs: 4000,
     isCharted: true,
     contenders: ['no limiter', 'take', 'take, own thread', 'take, in a worker', ...PLAIN],
   },

@@ -160,7 +160,9 @@ async function measureCallers(server, job, name) {
   await go(job.warmUpMs ?? WARM_UP_MS, false);
   run.sampled = 0;
   const warm = { calls: run.calls, admitted: run.admitted };
-  const meanNs = await (job.spike ? run.openLoop(job.spike * job.offered, SPIKE_MS) : go(MEASURE_MS, false));
+  const meanNs = await (job.spike
+    ? run.openLoop(job.spike * job.offered, SPIKE_MS)
+    : go(job.measureMs ?? MEASURE_MS, false));
   const measured = { calls: run.calls - warm.calls, admitted: run.admitted - warm.admitted };
   if (!job.offered && run.contender.judge) await go(MEASURE_MS / 3, true);
   verify(run, job, performance.now() - startMs, measured);
