@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { ALGORITHMS, limitOf, optionsOf } from '../support/algorithms.js';
 import { createLimiter, manualClock } from '../../src/index.js';
+import { ALGORITHMS, limitOf, optionsOf } from '../support/algorithms.js';
 
 const key = fc.constantFrom('a', 'b', undefined);
 const tokens = fc.constantFrom(0, 1, 1, 1, 1, 2, 3, 7);
