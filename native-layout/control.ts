@@ -4,7 +4,7 @@ export const enum Format {
   /** "twel" in ASCII. */
   MAGIC = 0x6c657774,
   /** Raise this with any change to a file in this folder. */
-  VERSION = 4,
+  VERSION = 5,
 }
 
 /** Indexes of 32-bit words. Those before `EPOCH` are written once, before the handle exists. */

@@ -98,6 +98,8 @@ export const enum TallyField {
   /** 0 for the limiter's own limit. */
   PLAN_PER_US,
   PLAN_LIMIT,
+  /** The sum of the entries' counts. */
+  TOKENS,
   COUNT,
 }
 

@@ -95,8 +95,11 @@ export interface Cursor {
   /** The short way under a plan or the limiter's own limit, for state that may be in a record. */
   wayFor(plan: Terms | undefined): Way | undefined;
   update(revise: (limit: Limit) => Limit): void;
-  /** Reads the clock, then the seen word of a slot. No slot, or a pending one, is a new key. False to start again. */
-  read(slot: number): boolean;
+  /**
+   * Reads the clock, then the seen word of a slot. No slot, or a pending one, is a new key. False to start again. If the
+   * key does not hold a `cost` above 0, the cursor may know only enough to describe that refusal, and must not write.
+   */
+  read(slot: number, cost: number): boolean;
 
   holds(cost: number): boolean;
   /** Whether callers wait for the key. */

@@ -67,7 +67,7 @@ export class Gate {
   }
 
   peek(key: Key, cost: number): Decision {
-    const cursor = this.open(key, Under.CALLER);
+    const cursor = this.open(key, Under.CALLER, cost);
     if (!cursor.holds(cost)) return this.refusal(cost);
     const admission = this.admission(cost, cursor.available());
     const waitMs = cursor.slot === Slot.NONE && cost > 0 ? this.core.room.msUntilRoom() : 0;
@@ -102,10 +102,10 @@ export class Gate {
   }
 
   /** The cursor then tells of the key, until this thread's next call on the limiter. */
-  open(key: Key, under: Under): Cursor {
+  open(key: Key, under: Under, cost = 0): Cursor {
     this.core.lookup.find(key);
     this.aim(under);
-    this.core.keys.open(false);
+    this.core.keys.open(false, cost);
     return this.cursor;
   }
 

@@ -24,7 +24,7 @@ export class Keys {
   /** `take` of one cost, starting with a try on the word that the lookup has just glanced at. */
   takeGlanced(slot: number, cost: number): number {
     const { cursor, slots } = this;
-    if (slot >= 0 && cost > 0 && slots.isLive() && cursor.read(slot)) {
+    if (slot >= 0 && cost > 0 && slots.isLive() && cursor.read(slot, cost)) {
       // The CAS, or the load, proves the glance.
       const taken = cursor.holds(cost) ? this.add(cost) : slots.isUnchanged(slot) ? Refusal.NO_TOKENS : 0;
       if (taken !== 0) return taken;
@@ -37,7 +37,7 @@ export class Keys {
     const { cursor } = this;
     let insert = most > 0 && least <= (cursor.plan ?? cursor.ownLimit(false)).burst;
     for (;;) {
-      this.open(insert);
+      this.open(insert, least);
       if (!cursor.holds(least)) return Refusal.NO_TOKENS;
       if (most === 0) return 0;
       if (cursor.slot === Slot.NONE) {
@@ -63,13 +63,13 @@ export class Keys {
     }
   }
 
-  /** Reads the key into the cursor. */
-  open(insert: boolean): void {
+  /** Reads the key into the cursor. Give a `cost` only if nothing is written when the key does not hold it. */
+  open(insert: boolean, cost = 0): void {
     const { table, cursor } = this;
     for (;;) {
       const slot = insert ? table.acquire() : table.locate();
       // The clock is read after the word, or a key could start afresh at a time already spent.
-      if (cursor.read(slot)) return;
+      if (cursor.read(slot, cost)) return;
     }
   }
 

@@ -74,15 +74,15 @@ export class Heap {
   }
 
   /**
-   * Copies a record, or its first fields, to `recordFields` and returns its whole length. Both hold only if the reference
+   * Copies a record, or some of its fields, to `recordFields` and returns its whole length. Both hold only if the reference
    * is still published afterwards: the record may have been reused.
    */
-  read(block: number, most: number = Block.MOST_FIELDS): number {
+  read(block: number, from = 0, to: number = Block.MOST_FIELDS): number {
     const length = this.lengthOf(block);
     const at = wordOf(block) + 1;
     if (length >= Block.WORDS) this.locate(block, length);
     const words = this.words;
-    for (let i = 0, end = Math.min(length, most); i < end; i++) fields[i] = words[at + i]!;
+    for (let i = from, end = Math.min(length, to); i < end; i++) fields[i] = words[at + i]!;
     return length;
   }
 

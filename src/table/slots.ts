@@ -148,8 +148,8 @@ export class Slots {
   }
 
   /** Copies the record of a seen word that is spilled, and returns its length. Only a write can confirm the copy. */
-  glanceAtRecord(most?: number): number {
-    return this.heap.read(seenBlock(), most);
+  glanceAtRecord(from?: number, to?: number): number {
+    return this.heap.read(seenBlock(), from, to);
   }
 
   /** The same, confirmed. 0 if the slot has changed. */

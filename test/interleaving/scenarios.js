@@ -250,6 +250,16 @@ for (const name of ['a log', 'a plan']) {
   };
 }
 
+SCENARIOS['a long log with room has its record reused for one with none'] = {
+  limit: { algorithm: 'sliding-log', limit: 21 },
+  before: Array.from({ length: 20 }, () => [allow('a'), allow('b'), advance(1)]).flat(),
+  threads: [
+    [['peek', 'a'], take('b')],
+    [['reset', 'a'], allow('b')],
+  ],
+  preemptions: 2,
+};
+
 SCENARIOS['a key is looked for while it gets a slot in a new level'] = {
   limit: ONE,
   fillers: 8,

@@ -125,8 +125,16 @@ export const SHORTCUTS = {
   "a log's refusal on a record that may have been reused": {
     scenario: 'a log: a key with room has its record reused for one with none',
     edits: [
-      ['limiter/window/log-way.ts', 'used) return refusalIf(slots.confirm(slot));', 'used) return refusalIf(true);'],
+      [
+        'limiter/window/log-way.ts',
+        'expiredUs)\n      return refusalIf(slots.confirm(slot));',
+        'expiredUs) return refusalIf(true);',
+      ],
     ],
+  },
+  'an abridged log that may have been reused': {
+    scenario: 'a long log with room has its record reused for one with none',
+    edits: [['limiter/window/window.ts', ' || !slots.confirm(slot)', '']],
   },
   "a plan's refusal on a record that may have been reused": {
     scenario: 'a plan: a key with room has its record reused for one with none',

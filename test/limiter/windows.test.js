@@ -1,10 +1,11 @@
 // What only a limiter's windows have. test/algorithms holds them to the model.
 
+import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Header32 } from '../../native-layout/control.js';
 import { Block } from '../../native-layout/records.js';
 import { createLimiter } from '../../src/index.js';
-import { ALGORITHMS, limitOf, optionsOf, WINDOWS } from '../support/algorithms.js';
+import { ALGORITHMS, limitOf, modelOf, optionsOf, WINDOWS } from '../support/algorithms.js';
 import { admitted, DAY, keysFrom, onManualClock } from '../support/limiters.js';
 
 const windowOf = (options) => onManualClock({ rate: undefined, ...options });
@@ -23,6 +24,32 @@ test('a log that charges have filled keeps every token for at least its period',
   const { limiter, clock } = windowOf(optionsOf('sliding-log', 1000, 10_000));
   for (let ms = 0; ms < 3000; ms++, clock.advance(1)) limiter.charge('k', 1);
   expect(limiter.peek('k')).toMatchObject({ retryAfterMs: 9000, resetMs: 9999 });
+});
+
+test.each([false, true])('a long log gives the refusals of the model (on a plan: %s)', (onPlan) => {
+  const cost = fc.constantFrom(1, 1, 1, 1, 1, 1, 2, 3, 7, 9, 20);
+  const step = fc.tuple(
+    fc.oneof(
+      { weight: 30, arbitrary: fc.constantFrom('take', 'take', 'allow', 'peek') },
+      fc.constantFrom('charge', 'refund', 'block'),
+    ),
+    fc.oneof({ weight: 4, arbitrary: fc.constant(1) }, cost),
+    fc.oneof({ weight: 60, arbitrary: fc.integer({ min: 0, max: 6 }) }, fc.integer({ min: 0, max: 300 })),
+  );
+  let refusals = 0;
+  const agrees = fc.property(fc.array(step, { minLength: 400, maxLength: 400 }), (steps) => {
+    const options = optionsOf('sliding-log', 60, 400);
+    const { limiter, clock } = windowOf(onPlan ? optionsOf('sliding-log', 1, 7) : options);
+    const [caller, model] = [onPlan ? limiter.withLimit({ limit: 60, per: 400 }) : limiter, modelOf(options)];
+    for (const [verb, amount, ms] of steps) {
+      for (const each of [clock, model]) each.advance(ms);
+      const expected = model[verb]('k', amount);
+      expect(caller[verb]('k', amount)).toEqual(expected);
+      if (expected?.allowed === false) refusals++;
+    }
+  });
+  fc.assert(agrees, { seed: 20270104, numRuns: 30 });
+  expect(refusals).toBeGreaterThan(2000);
 });
 
 test('with no memory left for records, a log refuses for capacity and keeps what it has', () => {

@@ -47,8 +47,11 @@ export class WindowCursor extends Window implements Cursor {
     this.grid.update(revise);
   }
 
-  read(slot: number): boolean {
-    return this.grid.read() && this.decode(slot, this.plan, this.under);
+  read(slot: number, cost: number): boolean {
+    const { plan, under } = this;
+    if (!this.grid.read()) return false;
+    const isRefused = this.tally.isLog && cost > 0 && this.decodeAbridged(slot, plan, under, cost) && !this.holds(cost);
+    return isRefused || this.decode(slot, plan, under);
   }
 
   holds(cost: number): boolean {

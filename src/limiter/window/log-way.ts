@@ -8,6 +8,9 @@ import type { Grid } from './grid.js';
 
 const fields = recordFields;
 
+/** With no queue. A record that is being reused may seem to have any length. */
+const LONGEST_RECORD = TallyField.COUNT + 2 * LONGEST_LOG;
+
 /** The short way for `allow` on a log that has no plan, block or queue. It edits the copy of the record in place. */
 export class LogWay implements Way {
   constructor(
@@ -20,12 +23,12 @@ export class LogWay implements Way {
     if (cost === 0 || slots.form() !== Form.SPILLED || !grid.read()) return Verdict.UNDECIDED;
     const { nowUs } = grid;
     const expiredUs = Math.max(nowUs - grid.perUs, grid.schedule.origin);
-    const entries = (slots.glanceAtRecord(TallyField.COUNT + 1) - TallyField.COUNT) >> 1;
-    if (entries < 1 || entries > LONGEST_LOG || !this.isPlain()) return Verdict.UNDECIDED;
-    // Each entry has a token at least, so a full log is mostly refused on its length and its oldest entry.
-    if (cost > grid.limit - entries && fields[TallyField.COUNT]! > expiredUs) return refusalIf(slots.confirm(slot));
-    const length = TallyField.COUNT + 2 * entries;
-    slots.glanceAtRecord(length);
+    const length = slots.glanceAtRecord(0, TallyField.COUNT + 1);
+    if (length <= TallyField.COUNT || length > LONGEST_RECORD || !this.isPlain()) return Verdict.UNDECIDED;
+    // If the oldest entry still counts, so do all.
+    if (cost > grid.limit - fields[TallyField.TOKENS]! && fields[TallyField.COUNT]! > expiredUs)
+      return refusalIf(slots.confirm(slot));
+    slots.glanceAtRecord(TallyField.COUNT + 1, length);
     if (fields[length - 2]! > nowUs) return Verdict.UNDECIDED;
     let end: number = TallyField.COUNT;
     let used = 0;
@@ -41,6 +44,7 @@ export class LogWay implements Way {
       fields[end++] = nowUs;
       fields[end++] = cost;
     }
+    fields[TallyField.TOKENS] = used + cost;
     // Succeeds only if the glance was right, and so the copy.
     return slots.writeRecord(slot, end) ? Verdict.ADMITTED : Verdict.UNDECIDED;
   }

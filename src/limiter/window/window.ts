@@ -13,6 +13,9 @@ import { WindowQueue } from './queue.js';
 
 const fields = recordFields;
 
+/** The fields of an abridged log that are as in its record: those up to the eighth entry. */
+const KEPT_FIELDS = TallyField.COUNT + 2 * 8;
+
 /** One key's window as of the grid's last reading. It hides how the state is stored. */
 export class Window {
   /** Rounded up. Past the limit, the key is in debt. */
@@ -41,7 +44,6 @@ export class Window {
     const form = slot === Slot.NONE ? Form.PENDING : slots.form();
     const length = form === Form.SPILLED ? slots.readRecord(slot) : 0;
     if (form === Form.SPILLED && length === 0) return false;
-    this.slot = slot;
     this.clear();
     if (length > CountsField.COUNT) this.unpack(length);
     else if (form !== Form.PENDING && !tally.isLog) {
@@ -50,12 +52,30 @@ export class Window {
       tally.restore(grid.endUs - 2 * grid.perUs, counts.previous);
       tally.restore(grid.endUs - grid.perUs, counts.current);
     }
-    this.blocked = this.blockedUntilUs > grid.nowUs;
-    const isInUse = tally.size > 0 || this.blocked;
-    if (this.queue.line !== 0 && (!isInUse || this.isQueueOver())) this.queue.line = 0;
-    if (!isInUse || under === Under.CALLER || (under === Under.PLAN_IF_ANY && plan !== undefined)) this.convert(plan);
-    this.used = tally.used();
+    this.judge(slot, plan, under);
     return true;
+  }
+
+  /**
+   * `decode` for a long log, with one entry in place of all but the oldest, so that it must not be written. False unless
+   * that tells all the same of this cost.
+   */
+  protected decodeAbridged(slot: number, plan: Terms | undefined, under: Under, cost: number): boolean {
+    const { slots, tally } = this;
+    const length = slot !== Slot.NONE && slots.form() === Form.SPILLED ? slots.glanceAtRecord(0, 0) : 0;
+    if (length < 2 * KEPT_FIELDS) return false;
+    slots.glanceAtRecord(0, KEPT_FIELDS);
+    slots.glanceAtRecord(length - 2, length);
+    let rest = fields[TallyField.TOKENS]!;
+    if (fields[TallyField.LINE] !== 0 || !Number.isSafeInteger(rest) || !slots.confirm(slot)) return false;
+    for (let at = TallyField.COUNT + 1; at < KEPT_FIELDS; at += 2) rest -= fields[at]!;
+    fields[KEPT_FIELDS] = fields[length - 2]!;
+    fields[KEPT_FIELDS + 1] = rest;
+    this.clear();
+    this.unpack(KEPT_FIELDS + 2);
+    this.judge(slot, plan, under);
+    // If one of the oldest still counts, so do all the rest. The cost must fit beside those.
+    return tally.size > 1 && !tally.isQueued && rest + cost <= this.limit;
   }
 
   protected clear(): void {
@@ -93,6 +113,17 @@ export class Window {
 
   protected fromStored(stored: number): number {
     return this.tally.isLog || this.planPerUs > 0 ? stored : this.grid.startOf(stored);
+  }
+
+  /** Once the tally is as it was stored. */
+  private judge(slot: number, plan: Terms | undefined, under: Under): void {
+    const { grid, tally } = this;
+    this.slot = slot;
+    this.blocked = this.blockedUntilUs > grid.nowUs;
+    const isInUse = tally.size > 0 || this.blocked;
+    if (this.queue.line !== 0 && (!isInUse || this.isQueueOver())) this.queue.line = 0;
+    if (!isInUse || under === Under.CALLER || (under === Under.PLAN_IF_ANY && plan !== undefined)) this.convert(plan);
+    this.used = tally.used();
   }
 
   /** A period after its last turn and any block, so that a thread which is late still finds that it was blocked. */
@@ -134,10 +165,13 @@ export class Window {
     fields[TallyField.PLAN_PER_US] = this.planPerUs;
     fields[TallyField.PLAN_LIMIT] = this.limit;
     let at = this.queue.pack(fields, TallyField.COUNT);
+    let tokens = 0;
     for (let i = 0; i < tally.size; i++) {
       fields[at++] = this.toStored(tally.times[i]!);
       fields[at++] = tally.counts[i]!;
+      tokens += tally.counts[i]!;
     }
+    fields[TallyField.TOKENS] = tokens;
     return at;
   }
 }
