@@ -52,11 +52,16 @@ export class Gate {
     return this.core.keys.take(least, most);
   }
 
-  take(key: Key, cost: number): Decision {
+  /** `take`, with no decision. Returns the cost, or a `Refusal`. */
+  spend(key: Key, cost: number): number {
     const { lookup, keys } = this.core;
     const slot = lookup.find(key);
     this.aim(Under.CALLER);
-    const taken = keys.takeGlanced(slot, cost);
+    return keys.takeGlanced(slot, cost);
+  }
+
+  take(key: Key, cost: number): Decision {
+    const taken = this.spend(key, cost);
     if (taken >= 0) return this.admission(cost, this.cursor.remainingAfter(cost));
     return taken === Refusal.NO_ROOM ? this.crowdedOut(Math.max(1, this.core.room.msUntilRoom())) : this.refusal(cost);
   }

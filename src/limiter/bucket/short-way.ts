@@ -1,4 +1,5 @@
 import { Form, Word } from '../../../native-layout/table.js';
+import { Slot } from '../../table/lookup.js';
 import { seenWord } from '../../table/scratch.js';
 import type { Slots } from '../../table/slots.js';
 import { refusalIf, Verdict, type Way } from '../cursor.js';
@@ -29,6 +30,12 @@ export class ShortWay implements Way {
     return this.refill.store.looksCurrent() && this.spend(slot, cost) === Verdict.ADMITTED;
   }
 
+  /** Whether `spendUnread` would admit the cost, if the glance was right. */
+  holdsUnread(cost: number): boolean {
+    return this.spendUnread(Slot.NONE, cost);
+  }
+
+  /** With no slot, it only looks. */
   private spend(slot: number, cost: number): Verdict {
     const { slots, refill } = this;
     if (slots.form() !== refill.inlineForm || cost > refill.maxInlineCost || cost === 0) return Verdict.UNDECIDED;
@@ -37,6 +44,7 @@ export class ShortWay implements Way {
     const price = BigInt.asIntN(64, BigInt(cost | 0) * registers[Register.STEPS_PER_TOKEN]!);
     const owed = BigInt.asIntN(64, BigInt.asUintN(Word.PAYLOAD_BITS, word) - registers[Register.NOW]!);
     if (BigInt.asIntN(64, owed + price) > registers[Register.CAPACITY]!) return Verdict.REFUSED;
+    if (slot === Slot.NONE) return Verdict.ADMITTED;
     next[0] = word + price;
     if (owed < 0n) next[0] = word + price - owed;
     // Succeeds only if the glance was right, generation and all.
