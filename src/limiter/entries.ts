@@ -29,7 +29,9 @@ export function parseEntries<Source>(entries: readonly Entry<unknown>[], sources
   if (!Array.isArray(entries)) throw invalid('entries', 'an array of [limiter, key, cost]', entries);
   if (entries.length === 0 || entries.length > MOST_ENTRIES)
     throw new RangeError(`entries must have 1 to ${MOST_ENTRIES} limits, but has ${entries.length}`);
-  const demands: Demand<Source>[] = [];
+  // An empty array would grow to 17 places at its first push.
+  const demands = new Array<Demand<Source>>(entries.length);
+  let count = 0;
   for (let i = 0; i < entries.length; i++) {
     const entry = entries[i];
     if (!Array.isArray(entry) || entry.length > 3) throw invalid(`entries[${i}]`, '[limiter, key, cost]', entry);
@@ -39,15 +41,16 @@ export function parseEntries<Source>(entries: readonly Entry<unknown>[], sources
     checkKey(key);
     checkTokens('cost', cost);
     const id = sources.idOf(source);
-    const same = demands.find((demand) => demand.key === key && demand.id === id);
-    if (same === undefined) demands.push({ source, id, key, cost });
+    let same: Demand<Source> | undefined;
+    for (let j = 0; j < count; j++) if (demands[j]!.key === key && demands[j]!.id === id) same = demands[j];
+    if (same === undefined) demands[count++] = { source, id, key, cost };
     else if (sources.areAlike(same.source, source)) same.cost += cost;
     else
       throw new TypeError(
         `entries[${i}] has an earlier entry's key under another plan. A key is on one plan at a time`,
       );
   }
-  return demands;
+  return count === demands.length ? demands : demands.slice(0, count);
 }
 
 /** The decision that speaks for both: a refusal, and of two the longer; otherwise the one with fewer remaining. */
