@@ -1,5 +1,5 @@
 import { describe, expect, test, vi } from 'vitest';
-import { createLimiter, manualClock, takeAll, waitAll } from '../../src/index.js';
+import { attachLimiter, createLimiter, manualClock, takeAll, waitAll } from '../../src/index.js';
 import { ALGORITHMS, modelOf, optionsOf } from '../support/algorithms.js';
 import { times, watcher } from './support.js';
 
@@ -112,6 +112,51 @@ describe('takeAll', () => {
       limiter.allow('k');
     };
     expect(raced({ rate: 4, burst: 4 }, meanwhile)).toBe(3);
+  });
+
+  test('after a lost race for the last of three, both others get their tokens back', async () => {
+    const { made } = limiters(SECOND, MINUTE, { name: 'last', rate: 0, burst: 2 });
+    const entries = made.map((limiter) => [limiter, 'k', 2]);
+    const last = made[2];
+    const spend = last.gate.spend.bind(last.gate);
+    const spy = vi.spyOn(last.gate, 'spend');
+    const loseRace = () => {
+      last.reset('k');
+      spy.mockImplementationOnce((...args) => last.allow('k') && spend(...args));
+    };
+    loseRace();
+    expect(takeAll(entries)).toMatchObject({ allowed: false, name: 'last' });
+    loseRace();
+    await expect(waitAll(entries)).rejects.toMatchObject({ code: 'TOKENWELL_IMPOSSIBLE' });
+    expect(made.map((limiter) => limiter.peek('k').remaining)).toEqual([10, 100, 1]);
+    expect(made.map((limiter) => limiter.stats().denied)).toEqual([0, 0, 2]);
+  });
+
+  test.each([
+    ['has been drained', (other) => other.allow('k', 8)],
+    ['is blocked', (other) => other.block('k', '1h')],
+    ['has a lower burst', (other) => other.update({ burst: 2 })],
+    ['is asked under a smaller plan', () => {}, { rate: 10, burst: 2 }],
+  ])('the first limit is not touched if the second %s', async (_, change, plan) => {
+    const [first, second] = limiters(MINUTE, SECOND).made;
+    const entries = [[first], [plan ? second.withLimit(plan) : second, 'k', 2]];
+    second.allow('k');
+    change(attachLimiter(second.handle));
+    const spend = vi.spyOn(first.gate, 'spend');
+    const waited = waitAll(entries, { timeout: 0 });
+    expect(takeAll(entries)).toMatchObject({ allowed: false, name: 'second' });
+    await expect(waited).rejects.toMatchObject({ code: 'TOKENWELL_TIMEOUT' });
+    expect(spend).not.toHaveBeenCalled();
+  });
+
+  test('tokens that have refilled since the last call on the second limit are found', () => {
+    const { made, clock } = limiters(MINUTE, SECOND);
+    const entries = made.map((limiter) => [limiter, 'k', 10]);
+    const allowedAfter = (ms) => {
+      clock.advance(ms);
+      return takeAll(entries).allowed;
+    };
+    expect([0, 999, 1].map(allowedAfter)).toEqual([true, false, true]);
   });
 
   const [limiter] = limiters(SECOND).made;

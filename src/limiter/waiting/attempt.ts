@@ -3,7 +3,7 @@ import { areAlike, lastReadingUs } from '../../clock/reader.js';
 import { NOISE_US, Under } from '../cursor.js';
 import type { Demand } from '../entries.js';
 import type { Gate } from '../gate.js';
-import { peekEach, type Ruling, takeEach } from '../take-all.js';
+import { countAdmission, peekEach, type Ruling, takeEach } from '../take-all.js';
 import { Cover } from './cover.js';
 import { hasTurnstile, sharersOf, turnstileOfKey } from './crowds.js';
 import { Denial } from './denial.js';
@@ -47,7 +47,7 @@ export class Attempt implements Scorer {
   }
 
   count(allowed: boolean, wasDelayed: boolean, denial?: Denial): void {
-    if (allowed) for (const { source } of this.demands) source.count(true, wasDelayed);
+    if (allowed) countAdmission(this.demands, wasDelayed);
     // A call that is turned away from behind others has no furthest limit of its own yet.
     else [this.furthest, ...this.demands].find(({ source }) => source.name === denial?.name)!.source.count(false);
   }

@@ -1,9 +1,9 @@
 import { type Demand, type Entry, parseEntries } from '../entries.js';
 import type { Gate } from '../gate.js';
-import { GATES, takeEach } from '../take-all.js';
+import { countAdmission, GATES, tryEach } from '../take-all.js';
 import { Attempt } from './attempt.js';
 import { isAnyoneWaiting, turnstileOfCall } from './crowds.js';
-import { parseWait, Waiter, type WaitOptions } from './waiter.js';
+import { GRANTED, parseWait, Waiter, type WaitOptions } from './waiter.js';
 
 /** The same order, however the caller listed them. */
 function byLimitAndKey(a: Demand<Gate>, b: Demand<Gate>): number {
@@ -16,9 +16,9 @@ export function waitAll(entries: readonly Entry[], options?: WaitOptions): Promi
   try {
     const demands = parseEntries(entries, GATES);
     const { signal, timeoutMs } = parseWait(options);
-    if (!isAnyoneWaiting() && takeEach(demands).decision.allowed) {
-      for (const { source } of demands) source.count(true);
-      return Promise.resolve();
+    if (!isAnyoneWaiting() && tryEach(demands)) {
+      countAdmission(demands, false);
+      return GRANTED;
     }
     const { core } = demands[0]!.source;
     const attempt = new Attempt(demands.sort(byLimitAndKey));

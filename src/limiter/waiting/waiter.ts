@@ -34,6 +34,9 @@ export interface Scorer {
   count(allowed: boolean, wasDelayed: boolean, denial?: Denial): void;
 }
 
+/** For every wait whose tokens are at hand. */
+export const GRANTED: Promise<void> = Promise.resolve();
+
 const ENDLESS: Patience = { signal: undefined, timeoutMs: Number.POSITIVE_INFINITY };
 const WAIT_OPTIONS = ['signal', 'timeout'];
 
