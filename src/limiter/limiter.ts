@@ -19,9 +19,7 @@ import { block } from './waiting/blocking.js';
 import { Denial } from './waiting/denial.js';
 import { announce, announceToAll, claim, hasLine } from './waiting/lounge.js';
 import { AT_ONCE, type Reservation, reserve } from './waiting/reservation.js';
-import { parseTimeout, parseWait, Waiter, type WaitOptions } from './waiting/waiter.js';
-
-const GRANTED = Promise.resolve();
+import { GRANTED, parseTimeout, parseWait, Waiter, type WaitOptions } from './waiting/waiter.js';
 
 /** One thread's way into buckets that all threads share. */
 export class Limiter {
