@@ -1,5 +1,7 @@
 import { isImpossible } from '../../algorithms/limit.js';
+import { lastReadingUs } from '../../clock/reader.js';
 import { type ErrorCode, show, withCode } from '../../errors.js';
+import { Due, NOISE_US } from '../cursor.js';
 
 /** Why a call will not get its tokens. It becomes an `Error`, which is slow to make, only if a caller is to see one. */
 export class Denial {
@@ -17,6 +19,13 @@ export class Denial {
 
   static tooLate(name: string, delayMs: number): Denial {
     return new Denial('TOKENWELL_TIMEOUT', name, 'cannot admit the call within its timeout', Math.ceil(delayMs));
+  }
+
+  /** For a waiter whose turn the cursor has just put at `dueMs`. Nothing, if it may still be served. */
+  static ofTurn(name: string, cost: number, limit: number, dueMs: number, deadlineUs: number): Denial | undefined {
+    if (dueMs === Due.NEVER) return Denial.impossible(name, cost, limit);
+    const isLate = dueMs > 0 && lastReadingUs() + dueMs * 1000 > deadlineUs + NOISE_US;
+    return isLate ? Denial.tooLate(name, dueMs) : undefined;
   }
 
   static queueFull(name: string): Denial {

@@ -181,9 +181,8 @@ export class Line {
     const { claims } = this.seating;
     const { gate, place: lastPlace, cost: lastCost } = claims.tail!.value;
     const cursor = gate.open(this.key, Under.STORED);
-    const nowUs = lastReadingUs();
     const lastMs = cursor.dueMs(lastPlace!.booking, lastPlace!.claimed, lastCost, Number.POSITIVE_INFINITY);
-    const safeFromUs = lastMs < 0 ? Number.POSITIVE_INFINITY : nowUs + lastMs * 1000;
+    const safeFromUs = lastMs < 0 ? Number.POSITIVE_INFINITY : lastReadingUs() + lastMs * 1000;
     const denials: [Node<Claim>, Denial][] = [];
     for (let node = claims.head, place: Place | undefined, offset = 0; node !== undefined; node = node.next) {
       const { cost, deadlineUs } = node.value;
@@ -191,10 +190,9 @@ export class Line {
       place = node.value.place!;
       const mayFail = isImpossible(cursor.limit, cost) || deadlineUs < safeFromUs;
       const dueMs = mayFail ? cursor.dueMs(place.booking, offset + cost, cost, node.value.dueUs) : 0;
-      if (dueMs === Due.NEVER) denials.push([node, Denial.impossible(gate.name, cost, cursor.limit)]);
-      else if (dueMs > 0 && nowUs + dueMs * 1000 > deadlineUs + NOISE_US)
-        denials.push([node, Denial.tooLate(gate.name, dueMs)]);
-      else offset += cost;
+      const denial = Denial.ofTurn(gate.name, cost, cursor.limit, dueMs, deadlineUs);
+      if (denial === undefined) offset += cost;
+      else denials.push([node, denial]);
     }
     this.hasSlipped = false;
     for (const [node] of denials) this.remove(node);
