@@ -3,7 +3,8 @@
 import type { Core } from '../core.js';
 import type { Demand } from '../entries.js';
 import type { Gate } from '../gate.js';
-import { type Crowd, type Hurdle, Turnstile } from './turnstile.js';
+import type { Hurdle } from './hurdle.js';
+import { type Crowd, Turnstile } from './turnstile.js';
 
 /** Calls for the same keys of the same limits share one, which keeps them in order. */
 const ofCalls = new Map<string, Turnstile>();

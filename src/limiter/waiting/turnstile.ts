@@ -1,25 +1,17 @@
 import { Node, Yallist } from 'yallist';
-import { type Algorithm, headroom, isImpossible, isWindow, type Limit } from '../../algorithms/limit.js';
 import { type Alarm, setAlarm } from '../../clock/alarm.js';
 import { type ClockHandle, ClockReader } from '../../clock/reader.js';
 import { Denial } from './denial.js';
+import { denialOfPlace, type Hurdle, leastMs, tightUsPerToken } from './hurdle.js';
 import type { Seat, Waiter } from './waiter.js';
 
 /** Times are whole ms, so an estimate may be this much too long. */
 const GRACE_MS = 1;
-
-/** A bucket that is full again sooner than this after a caller's time would lose rate to a late timer, or a trip. */
-const TIGHT_US = 10_000;
-/** Its callers book this far ahead instead. */
+/** Callers book this far ahead on a tight hurdle. */
 const AHEAD_US = 20_000;
 
-/** For such a bucket, what a token takes to refill. A manual clock is never late. */
-function tightUsPerToken({ algorithm, limit }: Hurdle, cost: number, clock: ClockReader): number | undefined {
-  const { rate, perMs, burst } = limit();
-  const usPerToken = (1000 * perMs) / rate;
-  const isTight = (headroom(algorithm === 'leaky-bucket', burst, cost) + cost) * usPerToken < TIGHT_US;
-  return isTight && !isWindow(algorithm) && !clock.exact ? usPerToken : undefined;
-}
+/** In place of a hurdle's index, when what a caller waits for is not its tokens. */
+export const NO_HURDLE = -1;
 
 type Party = Pick<Waiter, 'grant' | 'deny' | 'fail'>;
 
@@ -29,21 +21,18 @@ export interface Crowd {
   readonly maxWaiters: number;
 }
 
-/** One of the limits that a turnstile's callers need. */
-export interface Hurdle {
-  readonly name: string;
-  readonly algorithm: Algorithm;
-  limit(): Limit;
+/** When the first caller expects to pass, and what its hurdle then has at hand. */
+interface Forecast {
+  readonly delayMs: () => number;
+  readonly hurdle: number;
+  readonly atHand: number;
 }
 
-/** The least time in which a limit can pass these tokens, the last `cost` of them in one call, if it has `atHand` now. */
-function leastMs(hurdle: Hurdle, tokens: number, cost: number, atHand: number | undefined): number {
-  const { rate, perMs, burst } = hurdle.limit();
-  const periods = Math.max(0, Math.floor((tokens - 1) / burst));
-  if (hurdle.algorithm === 'sliding-log') return periods * perMs;
-  if (hurdle.algorithm === 'fixed-window') return Math.max(0, periods - Number(atHand === undefined)) * perMs;
-  const missing = tokens - (hurdle.algorithm === 'leaky-bucket' ? cost : (atHand ?? burst));
-  return missing > 0 ? (missing * perMs) / rate : 0;
+/** How far the bookings on a tight hurdle reach, counting those that are being made. */
+interface Reach {
+  readonly hurdle: number;
+  readonly usPerToken: number;
+  untilUs: number;
 }
 
 /** One caller at a turnstile. Once it has begun, its pursuit must end it, unless it leaves first. */
@@ -76,7 +65,7 @@ export class Turn extends Node<Turn> implements Seat {
     return Math.max(0, (this.deadlineUs - this.nowUs) / 1000);
   }
 
-  /** It must wait at least as long as `delayMs` says, for the tokens of this hurdle or, with -1, for something else. */
+  /** It must wait at least as long as `delayMs` says, for the tokens of this hurdle or for `NO_HURDLE`. */
   expect(delayMs: () => number, hurdle: number): void {
     this.turnstile.expect(this, delayMs, hurdle);
   }
@@ -117,17 +106,16 @@ export class Turn extends Node<Turn> implements Seat {
 export class Turnstile {
   readonly clock: ClockReader;
   private readonly behind = new Yallist<Turn>();
-  /** In order. */
+  /** In order. It has more than one only while tokens are spare, or while callers book ahead. */
   private readonly pursuing = new Set<Turn>();
   private isAdvancing = false;
   private isClosed = false;
+  /** Tokens that the last to pass has left for those who begin together, or -1. */
   private spare = -1;
   /** The costs of all its turns, for each hurdle. */
   private readonly totals: number[];
-  /** When the first caller expects to pass, and what its hurdle then has at hand. */
-  private forecast: { delayMs: () => number; hurdle: number; atHand: number } | undefined = undefined;
-  /** How far the bookings on a tight hurdle reach, counting those that are being made. */
-  private ahead: { hurdle: number; untilUs: number; usPerToken: number } | undefined = undefined;
+  private forecast: Forecast | undefined = undefined;
+  private ahead: Reach | undefined = undefined;
 
   constructor(
     private readonly hurdles: readonly Hurdle[],
@@ -178,7 +166,8 @@ export class Turnstile {
 
   booked(turn: Turn, hurdle: number, dueUs: number, mayFollow: (calls: number) => boolean): void {
     const cost = turn.costs[hurdle]!;
-    const usPerToken = tightUsPerToken(this.hurdles[hurdle]!, cost, this.clock);
+    // A manual clock is never late.
+    const usPerToken = this.clock.exact ? undefined : tightUsPerToken(this.hurdles[hurdle]!, cost);
     const untilUs = Math.max(dueUs, this.ahead?.untilUs ?? dueUs);
     const follows = usPerToken !== undefined && mayFollow(Math.ceil(AHEAD_US / (cost * usPerToken)) + 1);
     this.ahead = follows ? { hurdle, untilUs, usPerToken } : undefined;
@@ -249,10 +238,8 @@ export class Turnstile {
 
   /** `totals` are the costs up to and including this turn's. False if it is turned away. */
   private judge(turn: Turn, totals: readonly number[]): boolean {
-    const denial = this.hurdles.reduce<Denial | undefined>(
-      (found, _, i) => found ?? this.denial(turn, i, totals[i]!),
-      undefined,
-    );
+    let denial: Denial | undefined;
+    for (let i = 0; i < totals.length; i++) denial ??= this.denial(turn, i, totals[i]!);
     if (denial !== undefined) turn.deny(denial);
     else this.watchDeadline(turn);
     return denial === undefined;
@@ -271,11 +258,8 @@ export class Turnstile {
     const { forecast } = this;
     const hurdle = this.hurdles[index]!;
     const cost = turn.costs[index]!;
-    const { burst } = hurdle.limit();
-    if (isImpossible(burst, cost)) return Denial.impossible(hurdle.name, cost, burst);
-    if (hurdle.algorithm === 'leaky-bucket' && tokens + Number(forecast !== undefined) > burst)
-      return Denial.queueFull(hurdle.name);
-    if (forecast === undefined || turn.deadlineUs === Number.POSITIVE_INFINITY) return undefined;
+    const denial = denialOfPlace(hurdle, cost, tokens + Number(this.isHeldUp));
+    if (denial !== undefined || forecast === undefined || turn.deadlineUs === Number.POSITIVE_INFINITY) return denial;
     const firstMs = forecast.delayMs();
     const delayMs =
       forecast.hurdle === index && firstMs > 0
