@@ -1,15 +1,15 @@
 import { type Alarm, setAlarm } from '../../clock/alarm.js';
-import { areAlike, lastReadingUs } from '../../clock/reader.js';
+import { lastReadingUs } from '../../clock/reader.js';
 import { NOISE_US, Under } from '../cursor.js';
 import type { Demand } from '../entries.js';
 import type { Gate } from '../gate.js';
 import { countAdmission, peekEach, type Ruling, takeEach } from '../take-all.js';
-import { Cover } from './cover.js';
 import { hasTurnstile, sharersOf, turnstileOfKey } from './crowds.js';
 import { Denial } from './denial.js';
 import type { LineSeat } from './line.js';
 import { claim } from './lounge.js';
-import type { Turn } from './turnstile.js';
+import { areOnOneClock, Others } from './others.js';
+import { NO_HURDLE, type Turn } from './turnstile.js';
 import type { Scorer } from './waiter.js';
 
 const LONGEST_HOLD_MS = 1000;
@@ -24,26 +24,46 @@ function longestHoldMs({ source, cost }: Demand<Gate>): number {
   return Math.min(LONGEST_HOLD_MS, (Math.max(saved, HOLD_COSTS * cost, 1) * perMs) / rate);
 }
 
+/** Whether a call stays first at the turnstile of `own` while it waits for the key that refuses. */
+function mayHold(own: Demand<Gate>, { decision, demand }: Ruling): boolean {
+  if (demand === own) return true;
+  const ownMs = own.source.peek(own.key, own.cost).retryAfterMs;
+  if (ownMs === decision.retryAfterMs) return true;
+  return ownMs > 0 && decision.retryAfterMs <= longestHoldMs(own) && sharersOf(demand) >= sharersOf(own);
+}
+
+/** Decisions are in whole ms, and a cover cannot be booked for a time that is a little too soon. */
+function exactFurthest(demands: readonly Demand<Gate>[], { demand, decision }: Ruling): Demand<Gate> {
+  if (decision.retryAfterMs === Number.POSITIVE_INFINITY) return demand;
+  const dueUs = ({ source, key, cost }: Demand<Gate>): number =>
+    1000 * source.open(key, Under.CALLER).delayMs(cost) + lastReadingUs();
+  return demands.reduce((a, b) => (b !== a && areOnOneClock(b, a) && dueUs(b) > dueUs(a) ? b : a), demand);
+}
+
 /**
- * One call of `waitAll`. It books on the limit that is furthest off, and takes from the others when that turn comes. Those
- * that are fought over get a cover. Booking on all at once would let one key's long wait hold up a limit that all share.
+ * One call of `waitAll`. It books on the limit that is furthest off, and takes from the others when that turn comes.
+ * Booking on all at once would let one key's long wait hold up a limit that all share.
+ *
+ * 1. `run`: it is first among the calls for the same keys.
+ * 2. `lineUp`: it joins the turnstile of a key that holds it up, which the later steps call `own`.
+ * 3. `takeOrBook`: it is first there too. If it must not hold that key up, it steps aside to 2.
+ * 4. `book` and `awaitTurn`: it waits in the furthest key's line. If the others then refuse, `retry` goes back to 3.
  */
 export class Attempt implements Scorer {
   private furthest: Demand<Gate>;
   /** Keys at whose turnstile it has been first, and so may go back to the front. */
   private readonly led: Demand<Gate>[] = [];
-  /** Keys that have refused when its turn came. */
-  private readonly spoilers: Demand<Gate>[] = [];
+  private readonly others: Others;
   /** Among the calls for the same keys, and at the turnstile of one key. */
   private turn!: Turn;
   private keyTurn: Turn | undefined = undefined;
   private seat: LineSeat | undefined = undefined;
-  private covers: Cover[] = [];
   private alarm: Alarm | undefined = undefined;
   private retriedUs = Number.NEGATIVE_INFINITY;
 
   constructor(private readonly demands: readonly Demand<Gate>[]) {
     this.furthest = demands[0]!;
+    this.others = new Others(demands);
   }
 
   count(allowed: boolean, wasDelayed: boolean, denial?: Denial): void {
@@ -82,7 +102,7 @@ export class Attempt implements Scorer {
       this.keyTurn = keyTurn;
       keyTurn.onLeave = () => this.giveUp();
       this.led.push(demand);
-      if (keyTurn.booksOn === undefined) this.try(demand);
+      if (keyTurn.booksOn === undefined) this.takeOrBook(demand);
       else this.book(demand, demand, true);
     };
     this.furthest = demand;
@@ -90,27 +110,18 @@ export class Attempt implements Scorer {
     const keyTurn = turnstileOfKey(demand).join(party, [demand.cost], turn.leftMs, lead, this.led.includes(demand));
     if (this.keyTurn !== undefined || turn.isOver) return;
     this.keyTurn = keyTurn;
-    turn.expect(() => 0, -1);
+    turn.expect(() => 0, NO_HURDLE);
   }
 
-  /** As the first at the turnstile of `own`. */
-  private try(own: Demand<Gate>): void {
+  private takeOrBook(own: Demand<Gate>): void {
     const keyTurn = this.keyTurn!;
     const ruling = takeEach(this.demands);
     const { allowed, reason, name } = ruling.decision;
     this.furthest = ruling.demand;
     if (allowed) keyTurn.pass(0);
     else if (reason === 'capacity') keyTurn.deny(Denial.noRoom(name));
-    else if (this.mayHold(own, ruling)) this.book(own, this.exactFurthest(ruling), reason === 'limit');
+    else if (mayHold(own, ruling)) this.book(own, exactFurthest(this.demands, ruling), reason === 'limit');
     else this.stepAside();
-  }
-
-  /** Whether it stays first at its turnstile while it waits for the key that refuses. */
-  private mayHold(own: Demand<Gate>, { decision, demand }: Ruling): boolean {
-    if (demand === own) return true;
-    const ownMs = own.source.peek(own.key, own.cost).retryAfterMs;
-    if (ownMs === decision.retryAfterMs) return true;
-    return ownMs > 0 && decision.retryAfterMs <= longestHoldMs(own) && sharersOf(demand) >= sharersOf(own);
   }
 
   private stepAside(): void {
@@ -119,14 +130,7 @@ export class Attempt implements Scorer {
     this.lineUp(furthest);
   }
 
-  /** Decisions are in whole ms, and a cover cannot be booked for a time that is a little too soon. */
-  private exactFurthest({ demand, decision }: Ruling): Demand<Gate> {
-    if (decision.retryAfterMs === Number.POSITIVE_INFINITY) return demand;
-    const dueUs = ({ source, key, cost }: Demand<Gate>): number =>
-      1000 * source.open(key, Under.CALLER).delayMs(cost) + lastReadingUs();
-    return this.demands.reduce((a, b) => (b !== a && this.isOnClockOf(b, a) && dueUs(b) > dueUs(a) ? b : a), demand);
-  }
-
+  /** `isShort` if it is tokens that the call lacks, so that those behind it must wait for their own on top. */
   private book(own: Demand<Gate>, furthest: Demand<Gate>, isShort: boolean): void {
     const { source: gate, key, cost } = furthest;
     const keyTurn = this.keyTurn!;
@@ -142,31 +146,26 @@ export class Attempt implements Scorer {
       grant: (dueUs) => {
         isAnswered = true;
         this.alarm?.cancel();
-        if (this.takeOthers()) keyTurn.pass(0);
+        if (this.others.take(this.furthest)) keyTurn.pass(0);
         else {
           gate.undo(key, { ...mark, atUs: dueUs }, cost);
           this.retry(own);
         }
       },
     });
-    if (!isAnswered) this.await(own, seat!, isShort);
+    if (!isAnswered) this.awaitTurn(own, seat!, isShort);
   }
 
-  private await(own: Demand<Gate>, seat: LineSeat, isShort: boolean): void {
+  private awaitTurn(own: Demand<Gate>, seat: LineSeat, isShort: boolean): void {
     const { demands, furthest, turn } = this;
     const keyTurn = this.keyTurn!;
     const { dueUs } = seat.value;
     const hurdle = demands.indexOf(furthest);
-    const othersLast = (calls: number): boolean =>
-      demands.every(
-        (other) => other === furthest || other.source.open(other.key, Under.CALLER).available() >= calls * other.cost,
-      );
+    const othersLast = (calls: number): boolean => this.others.haveEnough(furthest, calls);
     this.seat = seat;
-    this.covers = demands
-      .filter((other) => this.needsCover(other))
-      .map((other) => new Cover(other, dueUs, () => this.retry(own)));
-    keyTurn.expect(() => seat.soonestMs(), isShort && furthest === own ? 0 : -1);
-    turn.expect(() => seat.soonestMs(), isShort ? hurdle : -1);
+    this.others.cover(furthest, dueUs, () => this.retry(own));
+    keyTurn.expect(() => seat.soonestMs(), isShort && furthest === own ? 0 : NO_HURDLE);
+    turn.expect(() => seat.soonestMs(), isShort ? hurdle : NO_HURDLE);
     if (furthest !== own) {
       // That turn may yet slip.
       this.later(own, seat.soonestMs() + longestHoldMs(own), () => this.stepAside());
@@ -189,8 +188,8 @@ export class Attempt implements Scorer {
     this.giveUp();
     this.keyTurn!.booksOn = undefined;
     // Two calls can otherwise hand the same tokens back and forth for ever, while another limit refuses both.
-    if (isTooSoon) this.later(own, LEAST_PAUSE_MS, () => this.try(own));
-    else this.try(own);
+    if (isTooSoon) this.later(own, LEAST_PAUSE_MS, () => this.takeOrBook(own));
+    else this.takeOrBook(own);
   }
 
   private later({ source }: Demand<Gate>, delayMs: number, ring: () => void): void {
@@ -198,31 +197,10 @@ export class Attempt implements Scorer {
   }
 
   private giveUp(): void {
-    const { covers, seat } = this;
+    const { seat } = this;
     this.alarm?.cancel();
-    this.covers = [];
     this.seat = undefined;
-    for (const cover of covers) cover.drop();
+    this.others.dropCovers();
     seat?.leave();
-  }
-
-  private needsCover(other: Demand<Gate>): boolean {
-    if (other === this.furthest || other.cost === 0 || !this.isOnClockOf(other, this.furthest)) return false;
-    return this.spoilers.includes(other) || other.source.open(other.key, Under.STORED).isQueued();
-  }
-
-  private isOnClockOf(a: Demand<Gate>, b: Demand<Gate>): boolean {
-    return areAlike(a.source.core.handle.clock, b.source.core.handle.clock);
-  }
-
-  /** Takes from the limits that it has not waited for, and has no good cover on. */
-  private takeOthers(): boolean {
-    const good = this.covers.filter((cover) => cover.holds());
-    for (const cover of this.covers) if (!good.includes(cover)) cover.drop();
-    const others = this.demands.filter((each) => each !== this.furthest && !good.some(({ demand }) => demand === each));
-    if (others.length === 0) return true;
-    const { decision, demand } = takeEach(others);
-    if (!decision.allowed && !this.spoilers.includes(demand)) this.spoilers.push(demand);
-    return decision.allowed;
   }
 }
