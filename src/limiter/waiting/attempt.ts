@@ -85,10 +85,16 @@ export class Attempt implements Scorer {
     const { demands } = this;
     this.turn = turn;
     turn.onLeave = () => this.keyTurn?.leave();
-    const crowded = turn.booksOn === undefined ? demands.find(hasTurnstile) : demands[turn.booksOn];
+    if (turn.booksOn !== undefined) {
+      this.lineUp(demands[turn.booksOn]!);
+      return;
+    }
+    // It must not get ahead of those who wait for one of its keys.
+    const crowded = demands.find(hasTurnstile);
     const { decision, demand } = crowded === undefined ? takeEach(demands) : peekEach(demands);
-    if (decision.allowed && crowded === undefined) turn.pass(0);
-    else this.lineUp(decision.allowed || turn.booksOn !== undefined ? crowded! : demand);
+    const obstacle = decision.allowed ? crowded : demand;
+    if (obstacle === undefined) turn.pass(0);
+    else this.lineUp(obstacle);
   }
 
   private lineUp(demand: Demand<Gate>): void {
