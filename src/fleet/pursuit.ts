@@ -5,6 +5,7 @@ import { Timer } from '../clock/timer.js';
 import type { Key } from '../limiter/arguments.js';
 import type { Decision } from '../limiter/decision.js';
 import { Denial } from '../limiter/waiting/denial.js';
+import { TIGHT_US } from '../limiter/waiting/hurdle.js';
 import type { Turn } from '../limiter/waiting/turnstile.js';
 import type { RemoteBooking } from './bookings.js';
 import type { Teller } from './teller.js';
@@ -13,8 +14,6 @@ import type { Teller } from './teller.js';
 const LOOK_EVERY_MS = 1000;
 /** Before a wait this short, a late timer and a trip are a loss worth avoiding, and a block from elsewhere is not looked for. */
 const SHORT_WAIT_MS = 100;
-/** A bucket that is full again sooner than this after a waiter's time cannot make up for them. */
-const SLACK_US = 10_000;
 
 /**
  * The first waiter on one key of a quota, in one thread. It sleeps until the tokens are due, and takes them. If others
@@ -71,7 +70,7 @@ export class Pursuit {
   private shouldBook({ reason, degraded, retryAfterMs }: Decision, wasDue: boolean): boolean {
     const { terms, handle } = this.teller;
     if (reason !== 'limit' || degraded || this.cost === 0) return false;
-    const isTight = !isWindow(terms.algorithm) && headroomOf(terms, this.cost) * terms.bottom < SLACK_US * terms.top;
+    const isTight = !isWindow(terms.algorithm) && headroomOf(terms, this.cost) * terms.bottom < TIGHT_US * terms.top;
     return wasDue || (isTight && retryAfterMs <= SHORT_WAIT_MS && handle.node.clock.kind !== 'manual');
   }
 

@@ -4,7 +4,7 @@ import { type Algorithm, headroom, isImpossible, isWindow, type Limit } from '..
 import { Denial } from './denial.js';
 
 /** A bucket that is full again sooner than this after a caller's time would lose rate to a late timer, or a trip. */
-const TIGHT_US = 10_000;
+export const TIGHT_US = 10_000;
 
 /** One of the limits that a turnstile's callers need. */
 export interface Hurdle {

@@ -58,7 +58,7 @@ export class Window {
 
   /**
    * `decode` for a long log, with one entry in place of all but the oldest, so that it must not be written. False unless
-   * that tells all the same of this cost.
+   * a refusal of this cost would be the same.
    */
   protected decodeAbridged(slot: number, plan: Terms | undefined, under: Under, cost: number): boolean {
     const { slots, tally } = this;
@@ -74,8 +74,8 @@ export class Window {
     this.clear();
     this.unpack(KEPT_FIELDS + 2);
     this.judge(slot, plan, under);
-    // If one of the oldest still counts, so do all the rest. The cost must fit beside those.
-    return tally.size > 1 && !tally.isQueued && rest + cost <= this.limit;
+    // If the cost fits beside all the rest, it does not matter when each of those ends.
+    return !tally.isQueued && rest + cost <= this.limit;
   }
 
   protected clear(): void {
