@@ -113,6 +113,7 @@ export const CONTENDERS = {
   report: reporting(false),
   'report, on a reporter': reporting(true),
   'allow, blocked': verb((limiter, key) => limiter.allow(key) && limiter.block(key, 3_600_000)),
+  'take, blocked': verb((limiter, key) => limiter.take(key).allowed && limiter.block(key, 3_600_000)),
   reserve: verb((limiter, key) => limiter.reserve(key).delayMs === 0),
   'withLimit, then allow': verb((limiter, key) => limiter.withLimit({ rate: 2, burst: 1e6 }).allow(key)),
   'the same, a plan for each call': verb((limiter, key) =>

@@ -103,7 +103,7 @@ export const JOBS = {
     limit: SHUT,
     keys: 1e4,
     refuses: true,
-    contenders: ['allow', 'take', 'allow, blocked', 'hitlimit'],
+    contenders: ['allow', 'take', 'allow, blocked', 'take, blocked', 'hitlimit'],
   },
   'other verbs, 10,000 keys': {
     limit: LIVE,
@@ -146,6 +146,12 @@ export const JOBS = {
   'algorithms, take, 10,000 keys': { limit: { ...ADMITTING, verb: 'take' }, keys: 1e4, contenders: ALGORITHMS },
   'refusals by full logs of 500 entries, allow': fullLogs('allow'),
   'refusals by full logs of 500 entries, take': fullLogs('take'),
+  // The longer that the logs get, the slower they fill, so that they settle well below the limit.
+  'admissions by logs of some hundreds of entries': {
+    limit: { peer: LIVE, 'sliding-log': { limit: 1000, per: 60 } },
+    keys: 100,
+    contenders: ['sliding-log', 'hitlimit'],
+  },
   'an adaptive controller': { limit: LIVE, contenders: ['report', 'report, on a reporter'] },
   'waiting, tokens at hand': {
     limit: OPEN,

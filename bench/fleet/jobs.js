@@ -78,6 +78,11 @@ const jobs = {
     keys: 100_000,
     contenders: ['take', 'take, own thread', 'take, in a worker', ...PLAIN],
   },
+  'one at a time, refused by a full log of 500 entries': {
+    limit: { rate: 500, perMs: 3_600_000, burst: 500 },
+    overloaded: true,
+    contenders: ['take, sliding-log', 'RateLimiterRedis'],
+  },
   '100,000/s over 3 nodes': {
     limit: { rate: 200_000, perMs: 1000, burst: 200_000 },
     offered: 100_000,
