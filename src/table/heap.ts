@@ -6,6 +6,8 @@ import { claimLane } from './lanes.js';
 import { recordFields } from './scratch.js';
 
 const GROWTH_BYTES = 65536;
+/** Past this many fields, a bulk copy is worth the view that it needs. */
+const MOST_BY_HAND = 200;
 const BLOCK_BITS = BigInt(FreeList.BLOCK_BITS);
 
 const fields = recordFields;
@@ -60,7 +62,8 @@ export class Heap {
     const at = wordOf(block);
     const words = this.words;
     this.halves[(at << 1) | RecordHead.LENGTH] = length;
-    for (let i = 0; i < length; i++) words[at + 1 + i] = fields[i]!;
+    if (length > MOST_BY_HAND) words.set(fields.subarray(0, length), at + 1);
+    else for (let i = 0; i < length; i++) words[at + 1 + i] = fields[i]!;
     return block;
   }
 
@@ -82,7 +85,9 @@ export class Heap {
     const at = wordOf(block) + 1;
     if (length >= Block.WORDS) this.locate(block, length);
     const words = this.words;
-    for (let i = from, end = Math.min(length, to); i < end; i++) fields[i] = words[at + i]!;
+    const end = Math.min(length, to);
+    if (end - from > MOST_BY_HAND) fields.set(words.subarray(at + from, at + end), from);
+    else for (let i = from; i < end; i++) fields[i] = words[at + i]!;
     return length;
   }
 

@@ -127,7 +127,7 @@ export const SHORTCUTS = {
     edits: [
       [
         'limiter/window/log-way.ts',
-        'expiredUs)\n      return refusalIf(slots.confirm(slot));',
+        'expiredUs) return refusalIf(slots.confirm(slot));',
         'expiredUs) return refusalIf(true);',
       ],
     ],

@@ -26,7 +26,11 @@ test('a log that charges have filled keeps every token for at least its period',
   expect(limiter.peek('k')).toMatchObject({ retryAfterMs: 9000, resetMs: 9999 });
 });
 
-test.each([false, true])('a long log gives the refusals of the model (on a plan: %s)', (onPlan) => {
+test.each([
+  [60, 400, false],
+  [60, 400, true],
+  [160, 1200, false],
+])('a log of %i in %i ms gives the refusals of the model (on a plan: %s)', (limit, per, onPlan) => {
   const cost = fc.constantFrom(1, 1, 1, 1, 1, 1, 2, 3, 7, 9, 20);
   const step = fc.tuple(
     fc.oneof(
@@ -38,9 +42,9 @@ test.each([false, true])('a long log gives the refusals of the model (on a plan:
   );
   let refusals = 0;
   const agrees = fc.property(fc.array(step, { minLength: 400, maxLength: 400 }), (steps) => {
-    const options = optionsOf('sliding-log', 60, 400);
+    const options = optionsOf('sliding-log', limit, per);
     const { limiter, clock } = windowOf(onPlan ? optionsOf('sliding-log', 1, 7) : options);
-    const [caller, model] = [onPlan ? limiter.withLimit({ limit: 60, per: 400 }) : limiter, modelOf(options)];
+    const [caller, model] = [onPlan ? limiter.withLimit({ limit, per }) : limiter, modelOf(options)];
     for (const [verb, amount, ms] of steps) {
       for (const each of [clock, model]) each.advance(ms);
       const expected = model[verb]('k', amount);

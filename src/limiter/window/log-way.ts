@@ -25,20 +25,16 @@ export class LogWay implements Way {
     const expiredUs = Math.max(nowUs - grid.perUs, grid.schedule.origin);
     const length = slots.glanceAtRecord(0, TallyField.COUNT + 1);
     if (length <= TallyField.COUNT || length > LONGEST_RECORD || !this.isPlain()) return Verdict.UNDECIDED;
+    let used = fields[TallyField.TOKENS]!;
     // If the oldest entry still counts, so do all.
-    if (cost > grid.limit - fields[TallyField.TOKENS]! && fields[TallyField.COUNT]! > expiredUs)
-      return refusalIf(slots.confirm(slot));
+    if (cost > grid.limit - used && fields[TallyField.COUNT]! > expiredUs) return refusalIf(slots.confirm(slot));
     slots.glanceAtRecord(TallyField.COUNT + 1, length);
-    if (fields[length - 2]! > nowUs) return Verdict.UNDECIDED;
-    let end: number = TallyField.COUNT;
-    let used = 0;
-    for (let at = end; at < length; at += 2) {
-      if (fields[at]! <= expiredUs) continue;
-      used += fields[at + 1]!;
-      fields[end++] = fields[at]!;
-      fields[end++] = fields[at + 1]!;
-    }
+    if (fields[length - 2]! > nowUs || !Number.isSafeInteger(used)) return Verdict.UNDECIDED;
+    let first: number = TallyField.COUNT;
+    for (; first < length && fields[first]! <= expiredUs; first += 2) used -= fields[first + 1]!;
     if (cost > grid.limit - used) return refusalIf(slots.confirm(slot));
+    if (first > TallyField.COUNT) fields.copyWithin(TallyField.COUNT, first, length);
+    let end = length - first + TallyField.COUNT;
     if (end > TallyField.COUNT && fields[end - 2] === nowUs) fields[end - 1]! += cost;
     else {
       fields[end++] = nowUs;
