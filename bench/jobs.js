@@ -94,6 +94,13 @@ export const JOBS = {
     evicts: true,
     contenders: ['allow', 'hitlimit'],
   },
+  'flood past maxKeys, sliding window': {
+    limit: { peer: LIVE, 'sliding-window': { limit: 100, per: '1y', maxKeys: 1e5 } },
+    prefill: 5e5,
+    flood: 1e6,
+    evicts: true,
+    contenders: ['sliding-window', 'hitlimit'],
+  },
   'refusals, no key': {
     limit: SHUT,
     refuses: true,

@@ -56,6 +56,15 @@ test.each([
   expect(refusals).toBeGreaterThan(2000);
 });
 
+test('a sliding window may be evicted once it has faded to half its limit', () => {
+  const { limiter, clock } = windowOf({ ...optionsOf('sliding-window', 10, 1000), maxKeys: 4 });
+  for (const key of keysFrom('full', 100)) limiter.allow(key, 10);
+  clock.advance(1499);
+  expect(limiter.take('late')).toMatchObject({ reason: 'capacity', retryAfterMs: 1 });
+  clock.advance(1);
+  expect([limiter.allow('late'), limiter.stats().evicted]).toEqual([true, 1]);
+});
+
 test('with no memory left for records, a log refuses for capacity and keeps what it has', () => {
   const { limiter } = windowOf(optionsOf('sliding-log', 5, 1000));
   const { control } = limiter.handle;

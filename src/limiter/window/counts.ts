@@ -62,6 +62,11 @@ export class Counts implements Way {
     this.bringForward(fields[CountsField.INDEX]!, fields[CountsField.PREVIOUS]!, fields[CountsField.CURRENT]!);
   }
 
+  /** Rounded up. */
+  used(): number {
+    return this.current + (this.previous === 0 ? 0 : this.fadedPrevious());
+  }
+
   write(slot: number): boolean {
     const { previous, current } = this;
     const { index } = this.grid;

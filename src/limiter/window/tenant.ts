@@ -49,15 +49,24 @@ export class WindowTenant extends Window implements Tenants {
   }
 
   weigh(slot: number): number {
-    return this.msUntilEvictable(slot) > 0 ? Number.POSITIVE_INFINITY : this.used;
+    const { slots, counts } = this;
+    if (slots.form() < Form.INLINE || this.tally.isLog)
+      return this.msUntilEvictable(slot) > 0 ? Number.POSITIVE_INFINITY : this.used;
+    counts.fromWord();
+    const used = counts.used();
+    return used <= this.evictableUse(this.grid.limit) ? used : Number.POSITIVE_INFINITY;
   }
 
   msUntilEvictable(slot: number): number {
     if (!this.decode(slot, undefined, Under.STORED)) return 1;
-    return Math.ceil(this.usUntil(this.evicts ? Math.floor(this.limit / 2) : 0) / 1000);
+    return Math.ceil(this.usUntil(this.evictableUse(this.limit)) / 1000);
   }
 
   evicted(): void {
     this.counters.count(Counter.EVICTED);
+  }
+
+  private evictableUse(limit: number): number {
+    return this.evicts ? Math.floor(limit / 2) : 0;
   }
 }
