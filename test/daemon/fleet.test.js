@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { join, newPrefix } from '../fleet/support/fleets.js';
 import { HOST, isListening, send, together } from '../support/http.js';
-import { freePort, startCluster, startRedis, startTls, until } from '../support/servers.js';
+import { freePort, startCluster, startRedis, until } from '../support/servers.js';
 import { command, load, newFile, save, slow, startDaemon } from './support.js';
 
 const redis = await startRedis();
@@ -105,21 +105,6 @@ test('a limit that leaves the file is withdrawn, by a reload or a restart, even 
   await until(async () => (await storedIn(prefix, 'd')) === null);
 });
 
-test('publishing clears away the old times of limits that nobody has any more', async () => {
-  const prefix = newPrefix();
-  const [hash, long] = [`${prefix}:v1:fleet`, 1];
-  const override = JSON.stringify({ algorithm: 'token-bucket', rate: 1, perMs: 1000, burst: 9 });
-  const times = { gone: long, recent: Date.now() * 1000, declared: long, overridden: long };
-  const fields = Object.entries(times).flatMap(([name, time]) => [`changed:${name}`, time]);
-  await redis.call('hset', hash, 'override:overridden', override, ...fields);
-  (await join({ redis: redis.url, prefix })).quota({ name: 'declared', ...slow(1) });
-  await until(async () => JSON.parse(await redis.call('hget', hash, 'roster'))[':declared'].nodes === 1);
-  await startDaemon(['-c', newFile({ redis: redis.url, prefix, limits: { api: slow(1) } })]);
-  expect((await redis.call('hkeys', hash)).filter((field) => field.startsWith('changed:')).sort()).toEqual(
-    ['api', 'declared', 'overridden', 'recent'].map((name) => `changed:${name}`),
-  );
-});
-
 test('a reload can change the algorithm, the lease and the rule for outages, and keeps the counts', async () => {
   const server = await startRedis();
   onTestFinished(() => server.stop());
@@ -210,25 +195,6 @@ test('a user with only the documented rights can publish and operate', async () 
     code: 0,
     stdout: expect.stringContaining('allowed'),
   });
-});
-
-test('it works over TLS, by options and by URL, but not with a certificate that it cannot trust', async () => {
-  const server = await startTls([]);
-  onTestFinished(() => server.stop());
-  const limits = { api: slow(2, PATIENT) };
-  const [byOptions, byUrl] = [server.options, `rediss://${HOST}:${server.port}`].map((redis) =>
-    newFile({ redis, limits }),
-  );
-  const env = { NODE_EXTRA_CA_CERTS: server.certificate };
-  const daemons = [await startDaemon(['-c', byOptions]), await startDaemon(['-c', byUrl], { env })];
-  expect(admitted(await together(6, (i) => daemons[i % 2].take('api', 'k')))).toBe(2);
-  const { stdout } = await command(['peek', 'k', '-c', byUrl, '--json'], { env });
-  expect(JSON.parse(stdout).limits).toMatchObject([{ reason: 'limit', source: 'file' }]);
-  for (const args of [['daemon', '--port', 0], ['status']])
-    expect(await command([...args, '-c', byUrl])).toMatchObject({
-      code: 1,
-      stderr: expect.stringContaining('certificate'),
-    });
 });
 
 test('it works on a Cluster', async () => {

@@ -18,25 +18,10 @@ return { now, redis.call('HGETALL', KEYS[1]) }`);
 
 const READ_BUCKET = script(`return redis.call('MGET', KEYS[1])[1]`);
 
-/** Time for a node that is cut off to come back, and to count again as one that has the limit. */
-const KEEP_CHANGED_US = 24 * 3600 * 1e6;
-
-/** A node needs a limit's `changed:` field to refill an idle bucket at the right rate, even once the limit is withdrawn. */
-const FORGET_UNUSED = `for key, standing in pairs(cjson.decode(call('HGET', fleet, 'roster') or '{}')) do
-  local field, changed = 'changed' .. key, standing.changed
-  local isUnused = changed and standing.nodes == 0 and not standing.file and not standing.override
-  if isUnused and time[1] * 1e6 - changed > ${KEEP_CHANGED_US} and call('HGET', fleet, field) == changed then
-    call('HDEL', fleet, field)
-  end
-end`;
-
 /** ARGV: the claims as they were read, the new claims, then each name and its limit, which is empty to withdraw it. */
 const PUBLISH = script(`${NOW_MS}
 local call, fleet = redis.call, KEYS[1]
 if (call('HGET', fleet, 'claims') or '') ~= ARGV[1] then return 0 end
-if #ARGV > 2 then
-${FORGET_UNUSED}
-end
 call('HSET', fleet, 'claims', ARGV[2])
 for i = 3, #ARGV, 2 do
   local name, limit = ARGV[i], ARGV[i + 1]
