@@ -51,9 +51,13 @@ export class ClockReader {
   }
 
   read(): void {
-    if (this.ticks !== undefined) this.tick = this.ticks[CachedClockBuffer.TICK]!;
     if (this.manual !== undefined) time[0] = Atomics.load(this.manual, ManualClockBuffer.NOW_NS);
     else time[0] = readSystemNs();
+  }
+
+  /** Call just before a `read` whose result is kept for reuse, and before no other. */
+  noteTick(): void {
+    if (this.ticks !== undefined) this.tick = this.ticks[CachedClockBuffer.TICK]!;
   }
 
   nowNs(): bigint {
@@ -72,7 +76,7 @@ export class ClockReader {
     return this.exact ? 0 : Date.now() * 1000 - Math.ceil(systemMs() * 1000);
   }
 
-  /** Whether this is a cached clock that has not ticked since the last reading. */
+  /** Whether this is a cached clock that has not ticked since `noteTick`. */
   isRecent(): boolean {
     const ticks = this.ticks;
     return (

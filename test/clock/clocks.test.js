@@ -75,6 +75,22 @@ describe('with the ticks driven by hand', () => {
     }
   });
 
+  test.each([
+    ["a view's allow", (view) => view.allow('paid')],
+    ['a late cancel', (_, reservation) => reservation.cancel()],
+  ])("%s does not make the limiter's old reading pass for a recent one", (_, readClock) => {
+    const { ticks, limiter } = setUp({ rate: 5, per: '1h', burst: 5 });
+    const view = limiter.withLimit({ rate: 1, burst: 10 });
+    view.allow('paid');
+    limiter.allow('other', 5);
+    const reservation = limiter.reserve('other');
+    limiter.allow('k');
+    system.skipNs += 3_600_000_000_000n;
+    ticks[0]++;
+    readClock(view, reservation);
+    expect(admitted(limiter, 'k', 20)).toBe(5);
+  });
+
   test('a stale reading refuses nobody', () => {
     const { limiter } = setUp({ rate: 1, per: '1h', burst: 5 });
     expect(admitted(limiter, 'k', 6)).toBe(5);

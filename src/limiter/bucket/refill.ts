@@ -76,6 +76,7 @@ export class Refill {
   /** Takes a new reading. False if the schedule has changed, so that words loaded before must be loaded again. */
   read(): boolean {
     const { registers, clock } = this;
+    clock.noteTick();
     clock.read();
     if (!this.store.isCurrent()) return this.reload();
     if (time[0]! >= registers[Register.WINDOW_END_NS]! && !this.openWindow()) return false;
