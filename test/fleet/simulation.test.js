@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { simulate, simulateColdBurst } from '../../bench/fleet/simulation.js';
 import { World } from '../../bench/fleet/world.js';
@@ -11,6 +12,36 @@ test('a seed gives the same run every time', async () => {
   ];
   expect(again).toEqual(first);
   expect(other).not.toEqual(first);
+});
+
+describe('an ample bucket', () => {
+  /** Ten calls a ms: for 7 s evenly, then for 4 s in bursts. Of those, the calls that found no stock, and the trips. */
+  async function run(verb, everyMs) {
+    const world = new World({ seed: 1, tripMs: 0.5 });
+    const [quota] = await world.start(1, { name: 'api', rate: 1e6, burst: 1e6, lease: 250 });
+    const offer = async (forMs, stepMs) => {
+      for (let ms = 0; ms < forMs; ms += stepMs) {
+        await world.advance(stepMs);
+        for (let i = 0; i < 10 * stepMs; i++) quota[verb]('k');
+        await setImmediate();
+      }
+      return [quota.stats().waited + quota.stats().denied, world.calls];
+    };
+    const [before, after] = [await offer(7000, 5), await offer(4000, everyMs)];
+    await world.close();
+    return { misses: after[0] - before[0], trips: after[1] - before[1] };
+  }
+
+  test('under even calls, it is topped up about six times a second, and no call waits', async () => {
+    const { misses, trips } = await run('take', 5);
+    expect(misses).toBe(0);
+    expect(trips).toBeGreaterThan(16);
+    expect(trips).toBeLessThan(28);
+  });
+
+  test.each(['take', 'allowLocal'])('when the calls of %s turn to bursts, stock fails one at most', async (verb) => {
+    for (const everyMs of [88, 130]) expect((await run(verb, everyMs)).misses).toBeLessThanOrEqual(10 * everyMs);
+  });
 });
 
 describe.each([

@@ -26,6 +26,8 @@ export class Demand {
   stockedUs = 0;
   typicalCost = 0;
   holding: Holding = SPARING;
+  /** From then on, stock may be topped up late. */
+  calmFromUs = 0;
   /** Tokens wanted in about a lease's life, and in the last part of it. */
   private tokens = 0;
   private recentTokens = 0;

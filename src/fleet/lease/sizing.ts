@@ -12,6 +12,9 @@ const LEAST_BURST = 50;
 /** Below this many costs of stock, a trip for each decision is cheap, and exact. */
 const LEAST_STOCK = 25;
 
+/** `take` tops up late only after this many lives in which no call had to wait. */
+export const CALM_LIVES = 20;
+
 export interface Holding {
   /** The share of a lease's demand that is kept in stock. */
   readonly share: number;
@@ -21,11 +24,13 @@ export interface Holding {
 
 export const SPARING: Holding = { share: 0.2, margin: 1 / 2 };
 /** It means fewer trips, and time for one if a spike comes. */
-const AMPLE: Holding = { share: 0.9, margin: 1 / 4 };
+const AMPLE: Holding = { share: 0.8, margin: 1 / 2 };
+/** Fewer still, but calls that come in bursts may miss so short a time, and let the stock expire. */
+const CALM: Holding = { share: 0.9, margin: 1 / 4 };
 
 /** For a bucket last seen with this many tokens in use. `tripShare` is a trip's time over a lease's life. */
-export function holdingFor(terms: Terms, used: number, tripShare: number): Holding {
-  const { share, margin } = used < terms.burst / 8 ? AMPLE : SPARING;
+export function holdingFor(terms: Terms, used: number, tripShare: number, isCalm: boolean): Holding {
+  const { share, margin } = used >= terms.burst / 8 ? SPARING : isCalm ? CALM : AMPLE;
   return { share: Math.min(1, share + 2 * tripShare), margin: Math.min(SPARING.margin, margin + 2 * tripShare) };
 }
 

@@ -6,7 +6,7 @@ import type { QuotaHandle } from '../handle.js';
 import { type Ask, Want } from '../messages.js';
 import { Demand, smoothed } from './demand.js';
 import { Shelf } from './shelf.js';
-import { holdingFor, isWorthLeasing, largestStock, lifeUs, pollUs, reserveOf } from './sizing.js';
+import { CALM_LIVES, holdingFor, isWorthLeasing, largestStock, lifeUs, pollUs, reserveOf } from './sizing.js';
 
 /** A refusal is cached for no longer, so that a reset elsewhere is seen within a second. */
 const TRUST_US = 750_000;
@@ -67,16 +67,18 @@ export class Stocker {
     }
     if (want !== Verb.TAKE) demand.noteCost(amount);
     if (isLocal) demand.noteLocal(amount, life);
+    // A call has had to wait, or is one that cannot.
+    if (want !== Want.STOCK) demand.calmFromUs = shelf.nowUs + CALM_LIVES * life;
     // A cost that no stock could cover is likely to be refused, and the stock with it.
     if (demand.isAsking || costs.some((cost) => cost > largest)) return undefined;
     if (this.lateAnswers > 1 && shelf.nowUs < this.answeredUs + PAUSE_US) return undefined;
-    demand.holding = holdingFor(terms, shelf.read(Page.USED), this.tripUs / life);
+    demand.holding = holdingFor(terms, shelf.read(Page.USED), this.tripUs / life, shelf.nowUs >= demand.calmFromUs);
     const stock = shelf.stockAt(shelf.nowUs + life * demand.holding.margin);
     const wanted = demand.target(terms, largest) - stock;
     demand.isAsking = wanted > 0;
     const isShort = shelf.nowUs < shelf.read(Page.SHORT_UNTIL);
     if (!demand.isAsking) {
-      if (!isShort) this.armForMargin(demand, life);
+      if (!isShort) this.arm(demand, life * demand.holding.margin);
       return undefined;
     }
     // Stock that came in pieces could expire before it covered one large cost, so that much is asked for whole.
@@ -142,7 +144,7 @@ export class Stocker {
     demand.count = shelf.count();
     if (isShut) shelf.arm(0, nowUs + Math.min(usUntilToken, TRUST_US));
     else if (isRestock && (shortUntilUs > 0 || result.refused)) shelf.arm(0, restockAtUs);
-    else if (nowUs >= shortUntilUs && !demand.isAsking) this.armForMargin(demand, life);
+    else if (nowUs >= shortUntilUs && !demand.isAsking) this.arm(demand, life * (1 - demand.holding.margin));
   }
 
   /** After a call for stock that brought no answer. */
@@ -186,8 +188,9 @@ export class Stocker {
     return startUs + poll * this.random();
   }
 
-  private armForMargin({ holding: { margin } }: Demand, life: number): void {
+  /** Asks again when only the margin of the stock is left, or after this long. */
+  private arm({ holding }: Demand, afterUs: number): void {
     const { shelf } = this;
-    shelf.arm(Math.max(1, shelf.stockAt(shelf.nowUs) * margin), shelf.nowUs + life * (1 - margin));
+    shelf.arm(Math.max(1, shelf.stockAt(shelf.nowUs) * holding.margin), shelf.nowUs + afterUs);
   }
 }
