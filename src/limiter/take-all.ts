@@ -90,13 +90,13 @@ export function takeEach(demands: readonly Demand<Gate>[], marks?: Mark[]): Ruli
   }
 }
 
-function allow({ source, key, cost }: Demand<Gate>): boolean {
+function spend({ source, key, cost }: Demand<Gate>): boolean {
   return source.spend(key, cost) >= 0;
 }
 
 /** One try of `takeEach`, with no decision. After a lost race it is false, though the tokens may be there. */
 export function tryEach(demands: readonly Demand<Gate>[]): boolean {
-  return refusalOfRest(demands) === undefined && takeFrom(demands, 0, allow, undefined);
+  return refusalOfRest(demands) === undefined && takeFrom(demands, 0, spend, undefined);
 }
 
 export function countAdmission(demands: readonly Demand<Gate>[], wasDelayed: boolean): void {

@@ -63,6 +63,7 @@ export class Window {
   protected decodeAbridged(slot: number, plan: Terms | undefined, under: Under, cost: number): boolean {
     const { slots, tally } = this;
     const length = slot !== Slot.NONE && slots.form() === Form.SPILLED ? slots.glanceAtRecord(0, 0) : 0;
+    // A shorter one is read whole as quickly.
     if (length < 2 * KEPT_FIELDS) return false;
     slots.glanceAtRecord(0, KEPT_FIELDS);
     slots.glanceAtRecord(length - 2, length);
