@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { manualClock } from 'tokenwell';
 import { connect } from 'tokenwell/fleet';
@@ -106,6 +107,31 @@ test("a window's booking that a reset has wiped is not given back out of a later
     [0, 5, 1000, 5],
     [0, 5],
   ]);
+});
+
+test('a charge on a log that is already past 2^53 takes no tokens out of it', async () => {
+  const server = await forTest(startRedis());
+  const [redis, ledger] = [new RedisBuckets(server.url, '1', 'test'), new Ledger(1, false)];
+  await redis.open(() => {});
+  const terms = toTerms({ rate: 10, perMs: 1000, burst: 10 }, 'sliding-log');
+  const base = { bucket: 'a', terms, isPlan: false, sinceUs: 0, spared: 0, reserve: 0, coverUs: 0, withdrawnAtUs: 0 };
+  const counts = [];
+  // The booking is not yet in use when the first two charges come, and is when the last one does.
+  for (const [afterMs, verb, amount, costs = []] of [
+    [0, 0, 0, [1]],
+    [500, 0, 10],
+    [0, 3, Number.MAX_SAFE_INTEGER],
+    [0, 3, Number.MAX_SAFE_INTEGER],
+    [600, 3, 1],
+  ]) {
+    await sleep(afterMs);
+    const order = { ...base, verb, amount, costs };
+    const [receipt] = await redis.exchange([order], 1000);
+    for (const { entries } of [receipt, ledger.apply(order, receipt.atUs)])
+      counts.push(...entries.filter((_, at) => at % 2 === 1));
+  }
+  redis.close();
+  expect([Math.min(...counts), Math.max(...counts) > 2 ** 52]).toEqual([1, true]);
 });
 
 const anyRate = fc.tuple(fc.oneof(fc.constant(0), spread(1, 1e9), fc.constant(Math.PI)), spread(1, DAY));

@@ -47,8 +47,10 @@ function broughtForward(stored: Account | undefined, order: Visit, exactUs: numb
 function change(window: Account, { verb, amount, withdrawnAtUs, coverUs }: Order): void {
   const tally = tallyOf(window, window.terms);
   const entryUs = tally.stamp(withdrawnAtUs + coverUs);
+  // A booking that falls due may take the total past the most that a charge can.
+  const chargeable = Math.max(0, Number.MAX_SAFE_INTEGER - window.used);
   if (verb === Verb.REFUND) tally.refund(amount);
-  if (verb === Verb.CHARGE) tally.add(window.atUs, Math.min(amount, Number.MAX_SAFE_INTEGER - window.used));
+  if (verb === Verb.CHARGE) tally.add(window.atUs, Math.min(amount, chargeable));
   if (verb === Verb.BLOCK) window.blockedUs = Math.max(window.blockedUs, amount);
   if (verb === Verb.RESET) tally.size = window.blockedUs = 0;
   if (verb === Verb.RETURN && withdrawnAtUs >= window.wasFullUs) tally.remove(amount, entryUs, entryUs);

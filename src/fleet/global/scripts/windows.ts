@@ -119,7 +119,7 @@ end
 if verb >= ${Verb.REFUND} and beginChange() then
   local entry = stamp(withdrawnAt + cover, per)
   if verb == ${Verb.REFUND} then remove(amount, -math.huge, now) end
-  if verb == ${Verb.CHARGE} then add(now, min(amount, ${Number.MAX_SAFE_INTEGER} - inUse())) end
+  if verb == ${Verb.CHARGE} then add(now, min(amount, max(0, ${Number.MAX_SAFE_INTEGER} - inUse()))) end
   if verb == ${Verb.RESET} then list, bytes = {}, '' end
   if verb == ${Verb.RETURN} and withdrawnAt >= wasFull then remove(amount, entry, entry) end
 end
