@@ -189,12 +189,15 @@ test.each(ALGORITHMS)('a %s stays busy when callers of mixed costs give up after
   expect(served / 6000).toBeLessThan(1.03);
 });
 
-test('on a bucket too tight for timers, waitAll keeps its order and the rate', async () => {
+test.each([0, 60])('on a bucket too tight for timers, waitAll keeps its order and rate (stall: %i ms)', async (ms) => {
   const outlet = createLimiter({ algorithm: 'leaky-bucket', rate: 5000, burst: 1e6 });
   const other = createLimiter({ rate: 1, burst: 1e6 });
   const start = performance.now();
   const order = [];
   const all = times(500, (i) => waitAll([[outlet], [other]]).then(() => order.push(i)));
+  await all[2];
+  // All who have booked fall due, and the bucket is idle again when the next one asks.
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
   await Promise.all(all);
   expect(performance.now() - start).toBeGreaterThan(499 / 5);
   expect(order).toEqual(times(500, (i) => i));

@@ -103,12 +103,16 @@ export function claim(gate: Gate, key: Key, cost: number, timeoutMs: number, cla
   const { core } = gate;
   loungeOf(core)?.catchUp(gate, key, cost);
   const lounge = loungeOf(core);
-  const booked = gate.book(key, cost, { timeoutMs, isCrowded: (lounge?.waiters ?? 0) >= core.maxWaiters });
+  const line = lounge?.lines.get(key);
+  const isCrowded = (lounge?.waiters ?? 0) >= core.maxWaiters;
+  // One waiter's answer may bring the next claim. With a time, that gets a seat behind the rest even if its tokens are there.
+  const request = line?.isReviewing ? { timeoutMs, isCrowded, atUs: 0 } : { timeoutMs, isCrowded };
+  const booked = gate.book(key, cost, request);
   if (booked instanceof Denial) claimant.deny(booked);
   else if (booked === undefined) {
     const nowUs = lastReadingUs();
     // Earlier waiters are due, and their alarm is late.
-    lounge?.lines.get(key)?.review();
+    line?.review();
     claimant.grant(nowUs);
   } else {
     const deadlineUs = lastReadingUs() + timeoutMs * 1000;
