@@ -194,12 +194,13 @@ test.each([0, 60])('on a bucket too tight for timers, waitAll keeps its order an
   const other = createLimiter({ rate: 1, burst: 1e6 });
   const start = performance.now();
   const order = [];
-  const all = times(500, (i) => waitAll([[outlet], [other]]).then(() => order.push(i)));
+  const costOf = (i) => [1, 1, 2, 0][i % 4];
+  const all = times(500, (i) => waitAll([[outlet, undefined, costOf(i)], [other]]).then(() => order.push(i)));
   await all[2];
   // All who have booked fall due, and the bucket is idle again when the next one asks.
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
   await Promise.all(all);
-  expect(performance.now() - start).toBeGreaterThan(499 / 5);
+  expect(performance.now() - start).toBeGreaterThan(498 / 5);
   expect(order).toEqual(times(500, (i) => i));
   expect(other.peek().remaining).toBeLessThan(1e6 - 490);
 });

@@ -10,7 +10,7 @@ import type { LineSeat } from './line.js';
 import { claim } from './lounge.js';
 import { areOnOneClock, Others } from './others.js';
 import { NO_HURDLE, type Turn } from './turnstile.js';
-import type { Scorer } from './waiter.js';
+import type { Claimant, Scorer } from './waiter.js';
 
 const LONGEST_HOLD_MS = 1000;
 const HOLD_COSTS = 10;
@@ -143,7 +143,7 @@ export class Attempt implements Scorer {
     const mark = gate.mark(gate.core.signals.resets);
     let isAnswered = false;
     this.furthest = furthest;
-    const seat = claim(gate, key, cost, this.turn.leftMs + NOISE_US / 1000, {
+    const claimant: Claimant = {
       deny: (denial) => {
         isAnswered = true;
         this.giveUp();
@@ -158,7 +158,8 @@ export class Attempt implements Scorer {
           this.retry(own);
         }
       },
-    });
+    };
+    const seat = claim(gate, key, cost, this.turn.leftMs + NOISE_US / 1000, claimant, keyTurn.booksOn !== undefined);
     if (!isAnswered) this.awaitTurn(own, seat!, isShort);
   }
 

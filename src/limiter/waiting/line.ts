@@ -44,10 +44,9 @@ export class LineSeat extends Node<Claim> implements Seat {
 
 /** One thread's waiters on one key, in order. It has one alarm, for the first. */
 export class Line {
-  /** While it is, a review does nothing, and whoever joins is answered by the one under way. */
-  isReviewing = false;
   private readonly seating: Seating;
   private alarm: Alarm | undefined = undefined;
+  private isReviewing = false;
   private hasGaps = false;
   private isWorthRebooking = false;
   private hasSlipped = false;

@@ -98,16 +98,25 @@ export function announceToAll(core: Core): void {
   for (const line of lounge?.lines.values() ?? []) if (lounge!.isPrompt(line)) line.review();
 }
 
-/** Takes or books the tokens. The claimant may be answered before this returns. */
-export function claim(gate: Gate, key: Key, cost: number, timeoutMs: number, claimant: Claimant): LineSeat | undefined {
+/**
+ * Takes or books the tokens. The claimant may be answered before this returns. One that `follows` gets a seat behind this
+ * thread's waiters even if its tokens are there, as they may be when it costs nothing, or while those are being served.
+ */
+export function claim(
+  gate: Gate,
+  key: Key,
+  cost: number,
+  timeoutMs: number,
+  claimant: Claimant,
+  follows = false,
+): LineSeat | undefined {
   const { core } = gate;
   loungeOf(core)?.catchUp(gate, key, cost);
   const lounge = loungeOf(core);
   const line = lounge?.lines.get(key);
   const isCrowded = (lounge?.waiters ?? 0) >= core.maxWaiters;
-  // One waiter's answer may bring the next claim. With a time, that gets a seat behind the rest even if its tokens are there.
-  const request = line?.isReviewing ? { timeoutMs, isCrowded, atUs: 0 } : { timeoutMs, isCrowded };
-  const booked = gate.book(key, cost, request);
+  // With a time, however early, the tokens are always booked.
+  const booked = gate.book(key, cost, follows && line ? { timeoutMs, isCrowded, atUs: 0 } : { timeoutMs, isCrowded });
   if (booked instanceof Denial) claimant.deny(booked);
   else if (booked === undefined) {
     const nowUs = lastReadingUs();
