@@ -2,7 +2,7 @@ import type { Key } from '../limiter/arguments.js';
 import type { Decision } from '../limiter/decision.js';
 import type { RollCall } from '../limiter/waiting/roll-call.js';
 import { Turnstile } from '../limiter/waiting/turnstile.js';
-import { type Patience, Waiter } from '../limiter/waiting/waiter.js';
+import { GRANTED, type Patience, Waiter } from '../limiter/waiting/waiter.js';
 import { Pursuit } from './pursuit.js';
 import type { Teller } from './teller.js';
 
@@ -38,7 +38,7 @@ export class Waits {
     if (made?.allowed) {
       teller.count(true, false, made);
       onAdmission?.(made);
-      return Promise.resolve();
+      return GRANTED;
     }
     const queue = known ?? this.open(teller, key);
     const pursuit = new Pursuit(teller, key, cost);

@@ -3,7 +3,7 @@
 import { systemMs } from '../clock/monotonic.js';
 import type { ErrorCode } from '../errors.js';
 import type { Decision } from '../limiter/decision.js';
-import { type Entry, stricter } from '../limiter/entries.js';
+import { type Entry, withStricter } from '../limiter/entries.js';
 import { Limiter } from '../limiter/limiter.js';
 import { waitAll } from '../limiter/waiting/wait-all.js';
 import type { WaitOptions } from '../limiter/waiting/waiter.js';
@@ -24,10 +24,6 @@ export function isWorthWaiting({ reason, retryAfterMs }: Decision, timeoutMs: nu
   return (reason === 'limit' || reason === 'blocked') && retryAfterMs <= timeoutMs;
 }
 
-function stricterAnswer(a: Answer, b: Answer): Answer {
-  return stricter(a.decision, b.decision) === a.decision ? a : b;
-}
-
 /** The admission that a wait has earned, with what is left after it. */
 async function admission(tolls: readonly Toll[]): Promise<Answer> {
   const readings = await Promise.all(tolls.map(([subject, key]) => subject.peek(key, 0)));
@@ -38,7 +34,7 @@ async function admission(tolls: readonly Toll[]): Promise<Answer> {
         decider: () => tolls[i]!,
       }),
     )
-    .reduce(stricterAnswer);
+    .reduce(withStricter);
 }
 
 /** Resolves with the way to give the tokens back. */
@@ -85,7 +81,7 @@ export async function delay(
   const others = await take(rest);
   if (others.decision.allowed) {
     others.count();
-    const answer = stricterAnswer(others, await admission(awaited));
+    const answer = withStricter<Answer>(others, await admission(awaited));
     return { ...answer, refund: () => Promise.all([refundAwaited(), (async () => others.refund())()]) };
   }
   // Tokens that cannot go back are only lost.

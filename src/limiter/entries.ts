@@ -58,3 +58,8 @@ export function stricter(a: Decision, b: Decision): Decision {
   if (a.allowed !== b.allowed) return a.allowed ? b : a;
   return (a.allowed ? b.remaining < a.remaining : b.retryAfterMs > a.retryAfterMs) ? b : a;
 }
+
+/** Of two that each carry a decision, the one whose decision is `stricter`. */
+export function withStricter<Carrier extends { readonly decision: Decision }>(a: Carrier, b: Carrier): Carrier {
+  return stricter(a.decision, b.decision) === a.decision ? a : b;
+}

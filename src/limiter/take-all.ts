@@ -2,7 +2,7 @@ import { invalid } from '../errors.js';
 import { Slot } from '../table/lookup.js';
 import type { Mark } from './cursor.js';
 import type { Decision } from './decision.js';
-import { type Demand, type Entry, parseEntries, type Sources, stricter } from './entries.js';
+import { type Demand, type Entry, parseEntries, type Sources, withStricter } from './entries.js';
 import type { Gate } from './gate.js';
 import { Limiter } from './limiter.js';
 
@@ -25,7 +25,7 @@ export interface Ruling {
 }
 
 function joined(first: Ruling | undefined, second: Ruling): Ruling {
-  return first !== undefined && stricter(first.decision, second.decision) === first.decision ? first : second;
+  return first === undefined ? second : withStricter(first, second);
 }
 
 function peek(demand: Demand<Gate>): Ruling {
